@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+GOALRUN := $(BIN)/goalrun
+PINS := containers/requirements.txt
+
+# `make cycle M="why"` reaches goalrun through the environment, so no shell or make expands it.
+unexport M
+export GOALRUN_MESSAGE := $(value M)
+
+.PHONY: cycle run status ui setup image test test-model lint bench
+.SILENT:
+
+cycle: setup
+	$(GOALRUN) cycle --message="$$GOALRUN_MESSAGE" $(ARGS)
+
+run status ui image: setup
+	$(GOALRUN) $@ $(ARGS)
+
+setup: .venv/installed
+
+# uv is far quicker; pip is the one that reads a site's pip.conf.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c $(PINS) -e $(1) \
+	|| $(BIN)/pip install --quiet -c $(PINS) -e $(1)
+
+.venv/installed: pyproject.toml $(PINS)
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("goalrun needs Python 3.11 or later: make PYTHON=python3.11")'
+	echo "Installing goalrun into .venv" >&2
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(call install,.)
+	$(BIN)/python -m compileall -q runner
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(call install,'.[dev]')
+	touch $@
+
+test: .venv/dev-installed
+	$(BIN)/python tests/prepare.py
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-model: .venv/dev-installed
+	tests/real_model/install.sh
+	$(BIN)/pytest -m real_model -s $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python benchmarks/warm_trial.py
+	$(BIN)/python benchmarks/default_campaign.py

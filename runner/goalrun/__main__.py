@@ -1,0 +1,3 @@
+from goalrun.cli.main import main
+
+main()

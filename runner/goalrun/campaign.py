@@ -1,0 +1,105 @@
+"""A folder with a goal.md, and its history. Opening one changes nothing."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from goalrun.errors import UsageError
+from goalrun.goal.model import Goal
+from goalrun.records.history import History, Trial
+from goalrun.records.journal import Anchor, Journal
+from goalrun.settings import load_settings
+from goalrun.storage import vault as vaults
+from goalrun.storage.freeze import Freezer
+from goalrun.storage.snapshots import Snapshot, SnapshotStore
+from goalrun.storage.vault import Vault
+from goalrun.storage.worktree import WorkingTree
+from goalrun.text import printable
+
+if TYPE_CHECKING:
+    from goalrun.records.results import Results
+
+
+class Campaign:
+    def __init__(self, root: Path, flags: Mapping[str, object] | None = None) -> None:
+        self.root = root.resolve()
+        self.state = self.root / ".goalrun"
+        if not (self.root / "goal.md").is_file() and not self.state.is_dir():
+            raise UsageError(f"There is no goal.md in {self.root}. Go to a campaign's folder.")
+        self.settings = load_settings(self.root, flags or {})
+        self.vault = Vault(self.root)
+        self.journal = Journal(self.state / "journal.jsonl")
+        self.history = History()
+        self.snapshot = lru_cache(maxsize=16)(self._load_snapshot)
+        self.refresh()
+
+    @cached_property
+    def goal(self) -> Goal:
+        from goalrun.goal.load import check_paths, load_goal
+
+        goal = load_goal(self.root)
+        check_paths(self.root, goal)
+        return goal
+
+    @cached_property
+    def freezer(self) -> Freezer:
+        return Freezer(self.root, self.vault)
+
+    @cached_property
+    def store(self) -> SnapshotStore:
+        self.vault.prepare()
+        return SnapshotStore(self.vault.path / "snapshots.sqlite")
+
+    @cached_property
+    def results(self) -> "Results":
+        from goalrun.records.results import Results
+
+        return Results(self.history)
+
+    @property
+    def tree(self) -> WorkingTree:
+        return WorkingTree(self.root, self.goal.solution)
+
+    @property
+    def anchor_path(self) -> Path:
+        assert self.history.opened
+        return self.vault.part / "anchors" / f"{self.history.opened.history}.json"
+
+    def refresh(self) -> None:
+        """Takes in what another process has added to the journal."""
+        self._replay()
+        if not self.history.opened:
+            return
+        self.vault.id = self.vault.id or self.history.opened.campaign
+        if self.vault.id != self.history.opened.campaign:
+            raise UsageError(
+                f"{vaults.ID_FILE} names another campaign than .goalrun/ does. Restore it, or "
+                "delete .goalrun/ to begin a new history."
+            )
+        anchor = vaults.load(self.anchor_path, Anchor)
+        if anchor is None:
+            raise UsageError(
+                f"The vault at {self.vault.path} does not know this history. Set GOALRUN_VAULT to "
+                "the vault that it was made with, or delete .goalrun/ to begin a new one."
+            )
+        self._replay()  # a running controller may have moved the anchor meanwhile
+        if not self.journal.holds(anchor):
+            raise self.journal.damaged("it has been cut short or rewritten")
+
+    def solution_of(self, trial: Trial) -> Snapshot:
+        assert trial.solution
+        return self.snapshot(trial.solution)
+
+    def diff_of(self, trial: Trial) -> str:
+        if trial.solution is None or trial.parent is None:
+            return ""
+        parent = self.solution_of(self.history.trials[trial.parent])
+        return printable(self.solution_of(trial).diff_from(parent))
+
+    def _replay(self) -> None:
+        for entry in self.journal.read_new():
+            self.history.apply(entry)
+
+    def _load_snapshot(self, name: str) -> Snapshot:
+        return self.store.get(name)

@@ -1,0 +1,102 @@
+"""The command line's grammar."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import NoReturn
+
+from goalrun.errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} must be {least:g} or more")
+        return kind(text)
+
+    return number
+
+
+def _text(value: str) -> str:
+    return value.encode(errors="replace").decode().strip()
+
+
+def _shared_options() -> _Parser:
+    # Suppressed defaults let these stand before or after the command.
+    options = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    options.add_argument("--json", action="store_true", help="print one JSON value")
+    options.add_argument("--sandbox", choices=["docker", "bubblewrap"])
+    return options
+
+
+def _search_options() -> _Parser:
+    options = _Parser(add_help=False)
+    add = options.add_argument
+    add("--model", metavar="NAME", type=_text, help="let this model propose")
+    add("--seed", metavar="N", type=int, help="seed the search (default 0)")
+    add("--workers", metavar="N", type=_at_least(1, int), help="trials scored at once")
+    add("--batch", metavar="N", type=_at_least(1, int), help="trials in a cycle of a search")
+    add("--memory", choices=["recent", "none"], help="what a proposer hears of earlier trials")
+    add("--temperature", metavar="T", type=_at_least(0, float))
+    add("--max-tokens", metavar="N", type=_at_least(1, int), help="cap the campaign's tokens")
+    add("--max-cost", metavar="USD", type=_at_least(1e-9, float), help="cap the campaign's cost")
+    add("--input-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
+    add("--output-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
+    return options
+
+
+def parser() -> argparse.ArgumentParser:
+    shared, search = _shared_options(), _search_options()
+    top = _Parser(
+        "goalrun",
+        description="Runs the campaign in the current folder, and enforces its goal.md.",
+        parents=[shared],
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="store_true", help="print the version")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, does: str, *more: _Parser) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=does, description=does, parents=[shared, *more], allow_abbrev=False
+        )
+
+    command("check", "validate goal.md and list what is enforced")
+    seal = command("seal", "copy answers or a hidden split into the vault")
+    seal.add_argument("split", choices=["dev", "probe", "holdout"])
+    seal.add_argument("--inputs", metavar="DIR")
+    seal.add_argument("--answers", metavar="DIR")
+    command("score", "score the working solution on dev, and keep nothing")
+    command("start", "freeze the campaign and score the baseline")
+    command("brief", "say what the next cycle must attempt")
+    cycle = command("cycle", "run one cycle: your edit, or else the proposer's", search)
+    cycle.add_argument(
+        "-m", "--message", metavar="TEXT", type=_text, help="what you changed and why"
+    )
+    cycle.add_argument("--next", metavar="TEXT", type=_text, help="what you would try next")
+    run = command("run", "run cycles until a stop or a cap; run it again to resume", search)
+    run.add_argument("--cycles", metavar="N", type=_at_least(0, int), help="the campaign's total")
+    run.add_argument("--trials", metavar="N", type=_at_least(0, int), help="the campaign's total")
+    command("status", "say where the campaign stands")
+    command("sql", "query the results").add_argument("query", type=_text)
+    restore = command("restore", "put a stored solution in the working tree")
+    restore.add_argument(
+        "name", nargs="?", metavar="TRIAL_OR_HASH", help="default: the last lost edit"
+    )
+    restore.add_argument("--list", action="store_true", help="list the edits that were put aside")
+    epoch = command("epoch", "freeze the campaign again after a deliberate change")
+    epoch.add_argument("-m", "--reason", metavar="TEXT", type=_text, required=True)
+    epoch.add_argument(
+        "--from-working",
+        action="store_true",
+        help="begin from the working solution, not the incumbent",
+    )
+    command("ui", "serve the MLflow UI").add_argument("--port", type=_at_least(1, int))
+    image = command("image", "build the default image")
+    image.add_argument("--cuda", action="store_true", help="the one for GPU jobs")
+    return top

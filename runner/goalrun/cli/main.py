@@ -1,0 +1,93 @@
+"""The entry point: one command in, one result and exit code out."""
+
+import contextlib
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from goalrun import __version__
+from goalrun.cli.arguments import parser
+from goalrun.cli.output import Progress, Result, as_json
+from goalrun.errors import EnvironmentFaultError, GoalrunError, VoidError
+from goalrun.text import printable
+
+_INTERRUPTED = 130
+
+# Each command's module is imported only when it runs, which keeps the light ones quick.
+_MODULES = {
+    "check": "check",
+    "status": "queries",
+    "sql": "queries",
+    "brief": "queries",
+    "seal": "files",
+    "restore": "files",
+    "score": "cycles",
+    "start": "cycles",
+    "epoch": "cycles",
+    "cycle": "cycles",
+    "run": "cycles",
+    "ui": "services",
+    "image": "services",
+}
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `goalrun check | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)
+
+
+def run(words: Sequence[str]) -> int:
+    logger, progress = logging.getLogger("goalrun"), Progress()
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    logger.addHandler(progress)
+    try:
+        result, complaint = _dispatch(words), None
+    except (GoalrunError, OSError, KeyboardInterrupt) as error:
+        result = _failure(error)
+        complaint = result.text
+    finally:
+        progress.clear()
+        logger.removeHandler(progress)
+    if complaint:
+        with contextlib.suppress(OSError):
+            print(printable(complaint), file=sys.stderr)
+    if "--json" in words:
+        print(as_json(result.data))
+    elif result.text and not complaint:
+        print(printable(result.text))
+    return result.exit_code
+
+
+def _dispatch(words: Sequence[str]) -> Result:
+    grammar = parser()
+    arguments = grammar.parse_args(words)
+    if arguments.version:
+        return Result({"version": __version__}, f"goalrun {__version__}")
+    if not arguments.command:
+        grammar.error("name a command")
+    module = importlib.import_module(f"goalrun.cli.{_MODULES[arguments.command]}")
+    result: Result = getattr(module, arguments.command)(arguments)
+    return result
+
+
+def _failure(error: GoalrunError | OSError | KeyboardInterrupt) -> Result:
+    if isinstance(error, KeyboardInterrupt):
+        message = "Interrupted. Nothing recorded is lost: run the same command to resume."
+        return Result({"error": message}, message, _INTERRUPTED)
+    if isinstance(error, OSError):
+        error = EnvironmentFaultError(f"{error}. Mend that, then run the same command to resume.")
+    void = {"status": "void"} if isinstance(error, VoidError) else {}
+    return Result({"error": str(error), **void}, str(error), error.exit_code)

@@ -1,0 +1,100 @@
+"""The one process that may change a campaign, and what it holds while it does."""
+
+import contextlib
+import logging
+import secrets
+from collections.abc import Iterator
+from functools import cached_property
+
+from goalrun.campaign import Campaign
+from goalrun.errors import VoidError
+from goalrun.locking import locked
+from goalrun.records import events
+from goalrun.records.derived import Derived
+from goalrun.records.journal import Anchor
+from goalrun.scoring.lab import Lab
+from goalrun.storage import vault as vaults
+from goalrun.storage.freeze import Epoch
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def controlling(campaign: Campaign) -> Iterator["Controller"]:
+    with locked(campaign), contextlib.closing(campaign.journal):
+        campaign.vault.claim()
+        campaign.state.mkdir(exist_ok=True)
+        (campaign.state / ".gitignore").write_text("*\n")
+        derived, interrupted = Derived(campaign), False
+        try:
+            with contextlib.ExitStack() as resources:
+                yield Controller(campaign, derived, resources)
+            campaign.freezer.save_checksums()
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
+        finally:
+            derived.close(wait=not interrupted)
+
+
+class Controller:
+    def __init__(
+        self, campaign: Campaign, derived: Derived, resources: contextlib.ExitStack
+    ) -> None:
+        self.campaign = campaign
+        self.history = campaign.history
+        self.derived = derived
+        self._resources = resources
+        self.epoch: Epoch | None = campaign.freezer.current()
+
+    @cached_property
+    def lab(self) -> Lab:
+        """Opened on first use: many commands end without starting a sandbox."""
+        return self._resources.enter_context(open_lab(self.campaign, self.epoch))
+
+    @property
+    def frozen(self) -> Epoch:
+        assert self.epoch
+        return self.epoch
+
+    def record(self, event: events.Event) -> None:
+        if not self.history.opened:
+            self._open_history()
+        self.history.apply(self.campaign.journal.append(event))
+
+    def commit(self) -> None:
+        """Makes what has been recorded durable, and anchors it in the vault."""
+        self.campaign.store.sync()
+        self.campaign.journal.sync()
+        vaults.save(self.campaign.anchor_path, self.campaign.journal.anchor)
+
+    def verify_frozen(self) -> None:
+        try:
+            self.campaign.freezer.verify(self.frozen)
+        except VoidError as error:
+            repeated = self.history.voids[-1:] == [str(error)] and not self.history.open_cycle
+            if self.history.started and not repeated:
+                self.record(events.Voided(str(error)))
+                self.commit()
+            raise
+
+    def _open_history(self) -> None:
+        name = secrets.token_hex(16)
+        # The vault hears of it first: a history that the vault does not know is refused.
+        vaults.save(self.campaign.vault.part / "anchors" / f"{name}.json", Anchor(0, ""))
+        opened = events.Opened(events.FORMAT, name, self.campaign.vault.claim())
+        self.history.apply(self.campaign.journal.append(opened))
+
+
+def open_lab(campaign: Campaign, epoch: Epoch | None) -> Lab:
+    """On the engine and image that the campaign has, if it has been frozen."""
+    sandbox = campaign.settings.sandbox
+    if epoch and campaign.history.started:
+        if sandbox not in (None, campaign.history.epoch.sandbox):
+            log.info("This campaign keeps its own sandbox. `goalrun epoch` can change it.")
+        sandbox = campaign.history.epoch.sandbox
+    elif epoch:
+        sandbox = sandbox or next(iter(epoch.images))
+    elif campaign.history.started:
+        sandbox = sandbox or campaign.history.epoch.sandbox
+    return Lab(campaign, sandbox, epoch.images if epoch else {})

@@ -1,0 +1,35 @@
+"""The faults that end a command. A solution's own fault is a trial's result, never one of these."""
+
+
+class GoalrunError(Exception):
+    """Its message names the cause and the remedy."""
+
+    exit_code: int
+
+
+class UsageError(GoalrunError):
+    """Bad usage, goal or harness."""
+
+    exit_code = 2
+
+
+class VoidError(GoalrunError):
+    """Something frozen has changed, so no score means anything."""
+
+    exit_code = 3
+
+
+class RefusedError(GoalrunError):
+    """A budget is spent, or the campaign has stopped."""
+
+    exit_code = 4
+
+
+class EnvironmentFaultError(GoalrunError):
+    """The machine, the engine or a service failed. Nothing is lost or counted."""
+
+    exit_code = 5
+
+
+class BudgetSpentError(RefusedError):
+    """A proposer cannot afford its next step."""

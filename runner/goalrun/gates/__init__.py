@@ -1,0 +1,1 @@
+"""Checks that a solution must pass before it is scored."""

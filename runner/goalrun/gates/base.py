@@ -1,0 +1,28 @@
+"""A gate is a plain function: a candidate in, a reason to reject it or None out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from goalrun.storage.snapshots import Snapshot
+
+
+@dataclass(frozen=True)
+class Candidate:
+    solution: Snapshot
+    parent: Snapshot | None = None  # None for a baseline
+
+
+Gate = Callable[[Candidate], str | None]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    rule: str
+    reason: str
+
+
+def first_rejection(gates: Iterable[tuple[str, Gate]], candidate: Candidate) -> Rejection | None:
+    for rule, gate in gates:
+        if reason := gate(candidate):
+            return Rejection(rule, reason)
+    return None

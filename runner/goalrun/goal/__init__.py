@@ -1,0 +1,1 @@
+"""goal.md, read into one typed value."""

@@ -1,0 +1,142 @@
+"""goal.md's text in, a Goal out."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from goalrun.errors import UsageError
+from goalrun.goal import prose
+from goalrun.goal.document import Sentence, sentences, split_front_matter
+from goalrun.goal.enforcement import how_enforced
+from goalrun.goal.model import Clause, Fact, Goal
+from goalrun.text import parse_size
+from goalrun.yaml_settings import Setting, read_settings
+
+_SIZES = ("limits.memory", "limits.disk", "limits.output", "anti_goals.data_file")
+_PATHS = ("solution", "dockerfile")
+_SMALLEST = {"limits.memory": "64MiB", "limits.disk": "1MiB"}
+_POSITIVE = re.compile(r"(budget|holdout|limits)\.(?!gpus)|\w+_(cycles|every|after|hours)$")
+
+
+def parse_goal(text: str) -> Goal:
+    yaml, first_line, markdown = split_front_matter(text)
+    facts: list[Fact] = []
+    clauses: list[Clause] = []
+    for setting in read_settings(yaml, "goal.json", "goal.md", first_line):
+        facts.append(fact := Fact(setting.name, _typed(setting), setting.line))
+        shown = setting.value if isinstance(setting.value, str) else _as_json(setting.value)
+        as_sentence = Sentence(f"{setting.name}: {shown}", setting.line, "front_matter", True)
+        clauses.append(_clause(as_sentence, prose.Reading([fact])))
+    stated = list(sentences(markdown))
+    for sentence in stated:
+        reading = prose.read(sentence)
+        facts += reading.facts
+        if reading.facts or not sentence.text.endswith(":"):
+            clauses.append(_clause(sentence, reading))
+    values = _agreed(facts)
+    _check_nothing_is_missing(values, facts, stated)
+    nested = _nested(values) | {"prose": markdown.strip(), "clauses": clauses}
+    return msgspec.convert(nested, Goal, strict=False)
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _typed(setting: Setting) -> Any:
+    if setting.name in _SIZES:
+        size, smallest = parse_size(setting.value), _SMALLEST.get(setting.name, "1B")
+        if size < parse_size(smallest):
+            raise UsageError(
+                f"goal.md:{setting.line}: `{setting.name}` must be at least {smallest}."
+            )
+        return size
+    if setting.name in _PATHS:
+        return _inside(setting.value, setting)
+    if setting.name == "scorer_only":
+        return [_inside(path, setting) for path in setting.value]
+    return setting.value.strip() if isinstance(setting.value, str) else setting.value
+
+
+def _inside(path: str, setting: Setting) -> str:
+    tidy = posixpath.normpath(path.strip())
+    if tidy.startswith("/") or tidy.split("/")[0] in (".", "..") or re.search(r"[\\\0]", tidy):
+        raise UsageError(
+            f"goal.md:{setting.line}: `{setting.name}` must name a path below the campaign's "
+            f"folder, with forward slashes, not {path!r}."
+        )
+    return tidy
+
+
+def _clause(sentence: Sentence, reading: prose.Reading) -> Clause:
+    hows = how_enforced(reading.facts)
+    enforced = bool(hows) and all(hows) and reading.whole
+    how = "; ".join(filter(None, hows)) or None
+    if how and not enforced:
+        how = f"enforced only in part: {how}"
+    return Clause(sentence.line, sentence.section, sentence.text, enforced, how)
+
+
+def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
+    first: dict[str, Fact] = {}
+    for fact in facts:
+        if _POSITIVE.match(fact.name) and fact.value <= 0:
+            raise UsageError(f"goal.md:{fact.line}: {fact.name} must be more than 0.")
+        earlier = first.setdefault(fact.name, fact)
+        if earlier.value != fact.value:
+            raise UsageError(
+                f"goal.md:{earlier.line} and goal.md:{fact.line} disagree: {_said(earlier)} on "
+                f"line {earlier.line}, but {_said(fact)} on line {fact.line}. State it once"
+                + (", as one composite." if fact.name in ("metric", "bar.composite") else ".")
+            )
+    usual = {name[6:]: it.value for name, it in first.items() if name.startswith("usual.")}
+    return usual | {name: fact.value for name, fact in first.items()}
+
+
+def _said(fact: Fact) -> str:
+    if fact.name == "minimise":
+        return f"{'lower' if fact.value else 'higher'} is better"
+    return (
+        f"the bar is on {fact.value}" if fact.name == "metric" else f"{fact.name} is {fact.value}"
+    )
+
+
+def _check_nothing_is_missing(
+    values: dict[str, Any], facts: list[Fact], stated: list[Sentence]
+) -> None:
+    if not any(name.startswith("bar.") for name in values):
+        expected = [fact.line for fact in facts if fact.name == "stop.bar"] + [
+            it.line for it in stated if it.section == "bar" and not prose.says_nothing(it)
+        ]
+        if expected:
+            raise UsageError(
+                f"goal.md:{min(expected)}: this needs a bar, and none is stated. Write it like "
+                f"{prose.WAYS_TO_WRITE['bar']}."
+            )
+    if "minimise" not in values:
+        for sentence in stated:
+            opening = sentence.section in ("target", "advice")
+            if opening and re.search(r"\bminimi[sz]|\bas low as\b", sentence.text, re.IGNORECASE):
+                raise UsageError(
+                    f"goal.md:{sentence.line}: this minimises something, but does not say which "
+                    "way the composite runs. Add `Lower is better.` or `Higher is better.`"
+                )
+    if "image" in values and "dockerfile" in values:
+        line = next(fact.line for fact in facts if fact.name == "dockerfile")
+        raise UsageError(f"goal.md:{line}: give `image` or `dockerfile`, not both.")
+
+
+def _nested(values: dict[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        *groups, last = name.split(".")
+        place = nested
+        for group in groups:
+            place = place.setdefault(group, {})
+        place[last] = value
+    if "bar" in nested:
+        nested["bar"]["exclusive"] = list(nested["bar"].get("exclusive", ()))
+    return nested

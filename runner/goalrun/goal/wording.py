@@ -1,0 +1,89 @@
+"""The many ways to write a number or a comparison, brought to one."""
+
+import re
+import unicodedata
+
+NUMBER = r"(?<![\w.,/])(?<![a-z]-)-?(?:\d+(?:\.\d+)?|\.\d+)(?:e-?\d+)?(?!\d|[.,]\d)"
+COUNT = r"(?<![\w.,/-])\d+(?![.,]?\d)"
+SPAN = r"(?:seconds?|secs?|s|minutes?|mins?|hours?|hrs?|h|days?|d|weeks?)\b"
+CYCLES = r"(?:cycles?|iterations?|rounds?|generations?)\b"
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ORDINALS = "second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_VALUES = {word: value for value, word in enumerate(_SMALL.split())}
+_VALUES |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+_ORDINAL_VALUES = {word: value for value, word in enumerate(_ORDINALS.split(), 2)}
+_ORDINAL_VALUES |= {"other": 2, "fifteenth": 15, "twentieth": 20}
+_SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "m": 10**6, "million": 10**6}
+
+# A number word counts only before a unit: "two clauses, not one" states no rule.
+_WORD = "|".join(_VALUES)
+_UNIT = (
+    rf"{SPAN}|{CYCLES}|calls?|runs?|times?|looks?|quer(?:y|ies)|evaluations?|trials?|tokens?|"
+    r"dollars?|percent|per\b|in (?:total|all)|total|[kmg]i?b\b|entries"
+)
+_NUMBER_WORDS = re.compile(
+    rf"\b((?:{_WORD})(?:[ -](?:{_WORD}))?)(?=[ -](?:hundred|thousand|million)\b|"
+    rf"[ -](?:(?:consecutive|straight|successive|holdout|more) )?(?:{_UNIT}))"
+)
+_COMPARISONS = [
+    (r"≥|⩾|=>|\bat least\b|\bno (?:less|lower) than\b|\bat or above\b", ">="),
+    (r"≤|⩽|=<|\bat most\b|\bno (?:more|higher|greater) than\b|\bat or below\b", "<="),
+    (r"\bgreater than or equal to\b", ">="),
+    (r"\bless than or equal to\b", "<="),
+    (r"\b(?:above|exceeds?|(?:greater|more|higher|larger|bigger) than)\b(?= \$?-?\.?\d)", ">"),
+    (r"\b(?:below|under|(?:less|lower|smaller|fewer) than)\b(?= \$?-?\.?\d)", "<"),
+    (rf"({NUMBER}%?) or (?:more|higher|above|greater)\b", r">= \1"),
+    (rf"({NUMBER}%?) or (?:less|lower|below)\b", r"<= \1"),
+]
+_HOURS = {"s": 1 / 3600, "m": 1 / 60, "h": 1, "d": 24, "w": 168}
+
+
+def normalise(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).lower()
+    text = re.sub("[`\u200b\ufeff]", "", text).replace("’", "'")
+    text = re.sub("[−\u2010\u2011]", "-", text)
+    text = re.sub(r"\bh[eo]ld[- ]?out\b", "holdout", text)
+    text = re.sub(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])", _without_commas, text)
+    text = _NUMBER_WORDS.sub(lambda m: str(sum(map(_VALUES.__getitem__, _words(m[1])))), text)
+    text = re.sub(r"\ba (?=hundred|thousand|million)", "1 ", text)
+    text = re.sub(
+        rf"({NUMBER}) ?({'|'.join(_SCALES)})\b(?= tokens| trials| {CYCLES})", _scaled, text
+    )
+    text = re.sub(
+        rf"\bevery ({'|'.join(_ORDINAL_VALUES)})(?= {CYCLES})",
+        lambda m: f"every {_ORDINAL_VALUES[m[1]]}",
+        text,
+    )
+    text = re.sub(r"\bevery (\d+)(?:st|nd|rd|th)\b", r"every \1", text)
+    text = re.sub(r"\bonce(?= (?:per|a|an|every|each|in)\b)", "1 time", text)
+    text = re.sub(r"\btwice\b", "2 times", text)
+    text = re.sub(r"(?<=\d) ?(?:%|percent\b|per cent\b)", "%", text)
+    for spelling, operator in _COMPARISONS:
+        text = re.sub(spelling, operator, text)
+    text = re.sub(r"([<>]=?)", r" \1 ", text.replace("|", " "))
+    return " ".join(text.split())
+
+
+def hours(amount: str | None, unit: str) -> float:
+    return float(amount or 1) * _HOURS[unit[0]]
+
+
+def fraction(written: str) -> float:
+    return round(float(written[:-1]) / 100, 12) if written.endswith("%") else float(written)
+
+
+def _words(text: str) -> list[str]:
+    return re.split("[ -]", text)
+
+
+def _without_commas(match: re.Match[str]) -> str:
+    return match[0].replace(",", "")
+
+
+def _scaled(match: re.Match[str]) -> str:
+    return f"{float(match[1]) * _SCALES[match[2]]:.0f}"

@@ -1,0 +1,223 @@
+"""Applying a model's reply to a solution: all of it, or none with the reason."""
+
+import ast
+import posixpath
+import re
+import textwrap
+from collections.abc import Callable
+
+from goalrun.gates.base import Candidate
+from goalrun.gates.structure import editable_region
+from goalrun.proposers.python_source import FUNCTIONS, line_span, parse, parsed
+from goalrun.proposers.replies import (
+    CodeBlock,
+    Replacement,
+    UnusableReplyError,
+    code_blocks,
+    replacements,
+)
+from goalrun.regions import START, Region, marked_files, regions_of
+from goalrun.storage.snapshots import Snapshot
+from goalrun.text import clip
+
+_DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_ELIDED = re.compile(
+    r"^\s*(?:#|//).{0,12}(?:rest of the|existing code|remains? unchanged|same as before)",
+    re.I | re.M,
+)
+# From the strictest to the most forgiving. Blank lines never count.
+_LIKENESSES: tuple[Callable[[str], str], ...] = (
+    str.rstrip,
+    str.strip,
+    lambda s: "".join(s.split()),
+)
+
+
+def apply_reply(solution: Snapshot, reply: str, cut_off: bool) -> Snapshot:
+    """`reply` is without its thinking."""
+    edited = solution
+    if edits := replacements(reply):
+        if cut_off:  # more blocks may have been on their way
+            raise UnusableReplyError("It was cut off at the length limit. Send a shorter edit.")
+        for edit in edits:
+            edited = _replace(edited, edit)
+    elif blocks := code_blocks(reply):
+        edited = _rewrite(solution, blocks)
+    else:
+        ending = " It was cut off at the length limit." if cut_off else ""
+        raise UnusableReplyError(f"It holds no SEARCH/REPLACE block and no fenced file.{ending}")
+    _check(edited, solution)
+    return edited
+
+
+def _check(edited: Snapshot, parent: Snapshot) -> None:
+    if edited.hash == parent.hash:
+        raise UnusableReplyError("It leaves the solution unchanged.")
+    if reason := editable_region(Candidate(edited, parent)):
+        raise UnusableReplyError(f"{reason}.")
+    for path, text in edited.texts.items():
+        if path.endswith(".py") and text != parent.texts[path] and parsed(parent.texts[path]):
+            _parse(text, path)
+
+
+def _parse(text: str, path: str) -> ast.Module:
+    try:
+        return parse(text)
+    except SyntaxError as error:
+        raise UnusableReplyError(f"{path} would not be valid Python: {error}.") from None
+
+
+def _named_in(label: str, solution: Snapshot) -> list[str]:
+    words = {word.strip(".") for word in re.findall(r"[\w./-]+", label)}
+    by_path = [path for path in solution.texts if path in words]
+    return by_path or [path for path in solution.texts if posixpath.basename(path) in words]
+
+
+def _replace(solution: Snapshot, edit: Replacement) -> Snapshot:
+    wanted = [line for line in edit.search if line.strip()]
+    if not wanted:
+        raise UnusableReplyError("A SEARCH section is empty. Quote the lines to be replaced.")
+    paths = _named_in(edit.label, solution) or list(solution.texts)
+    for likeness in _LIKENESSES:
+        found = [(it, at) for it in paths for at in _find(solution.texts[it], wanted, likeness)]
+        if len(found) > 1:
+            raise UnusableReplyError(
+                f"This SEARCH text is in {len(found)} places. Quote more lines:\n{wanted[0]}"
+            )
+        for path, span in found:
+            lines = solution.texts[path].split("\n")
+            lines[span] = _reindented(edit.replace, wanted, lines[span])
+            return solution.with_text(path, "\n".join(lines))
+    fragment = "\n".join(edit.search)
+    holders = [path for path in paths for _ in range(solution.texts[path].count(fragment))]
+    if len(holders) == 1:  # part of a line
+        text = solution.texts[holders[0]].replace(fragment, "\n".join(edit.replace))
+        return solution.with_text(holders[0], text)
+    raise UnusableReplyError(
+        f"This SEARCH text is not in the solution. Copy whole lines exactly:\n{clip(fragment, 400)}"
+    )
+
+
+def _find(text: str, wanted: list[str], likeness: Callable[[str], str]) -> list[slice]:
+    present = [(at, likeness(line)) for at, line in enumerate(text.split("\n")) if line.strip()]
+    target, count = list(map(likeness, wanted)), len(wanted)
+    return [
+        slice(present[start][0], present[start + count - 1][0] + 1)
+        for start in range(len(present) - count + 1)
+        if present[start][1] == target[0]
+        and [line for _, line in present[start : start + count]] == target
+    ]
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _reindented(new: list[str], quoted: list[str], actual: list[str]) -> list[str]:
+    """Gives the new lines the indentation that the file really has where they were quoted."""
+    real = [line for line in actual if line.strip()]
+    meant = {_indent(said): _indent(line) for said, line in zip(quoted, real, strict=True)}
+    if not any(_indent(line) in meant for line in new[:1]) and _indent(real[0]) != _indent(
+        quoted[0]
+    ):
+        return new  # only the quotation had drifted
+    result = []
+    for line in new:
+        said = max((it for it in meant if line.startswith(it)), key=len, default=None)
+        result.append(line if said is None or not line.strip() else meant[said] + line[len(said) :])
+    return result
+
+
+def _rewrite(solution: Snapshot, blocks: list[CodeBlock]) -> Snapshot:
+    editable = list(marked_files(solution) or solution.texts)
+    chosen: dict[str, str] = {}
+    for block in blocks:
+        paths = _named_in(block.label, solution) or editable
+        if len(paths) != 1:
+            raise UnusableReplyError("Put the file's path on the line above each code block.")
+        if _stands_for(block, paths[0], solution.texts[paths[0]]):
+            chosen[paths[0]] = block.text  # a later version replaces an earlier one
+    if not chosen:
+        raise UnusableReplyError(
+            "No code block is a new version of the file. Keep the names of its functions."
+        )
+    for path, new in chosen.items():
+        old = solution.texts[path]
+        if len(_ELIDED.findall(new)) > len(_ELIDED.findall(old)):
+            raise UnusableReplyError(
+                "It leaves part of the file out. Write every line, or use SEARCH."
+            )
+        solution = solution.with_text(path, _merged(path, old, new))
+    return solution
+
+
+def _stands_for(block: CodeBlock, path: str, old: str) -> bool:
+    """Not an example of use, a command or some output."""
+    if block.language == "diff" and not path.endswith(".diff"):
+        return False
+    if not path.endswith(".py"):
+        return block.language not in ("console", "output") and bool(block.text.strip())
+    names = re.findall(r"^(?:def|class) (\w+)", old, re.MULTILINE)
+    defines = any(re.search(rf"^\s*(def|class) {name}\b", block.text, re.M) for name in names)
+    return defines or (not names and block.language in ("", "py", "python", "python3"))
+
+
+def _merged(path: str, old: str, new: str) -> str:
+    regions, lines = regions_of(old), old.split("\n")
+    if regions and START in new:
+        return new
+    present = parsed(old) if path.endswith(".py") else None
+    if present:
+        new = textwrap.dedent(new)
+        given = _parse(new, path)
+        only_definitions = all(
+            isinstance(it, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) for it in given.body
+        )
+        if _defined(given).keys() & _defined(present).keys() and (regions or only_definitions):
+            return _with_definitions(lines, present, new.split("\n"), given, regions)
+    if len(regions) > 1:
+        raise UnusableReplyError("Send the whole file with its EVOLVE-BLOCK markers.")
+    if regions:
+        lines[regions[0].start : regions[0].stop] = new.rstrip("\n").split("\n")
+        return "\n".join(lines)
+    return new
+
+
+def _defined(module: ast.Module) -> dict[str, ast.stmt]:
+    return {name: node for node in module.body if (name := _name_of(node))}
+
+
+def _name_of(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0])
+    return node.name if isinstance(node, _DEFINITIONS) else None
+
+
+def _with_definitions(
+    lines: list[str], present: ast.Module, new: list[str], given: ast.Module, regions: list[Region]
+) -> str:
+    """Small models send just a function. It takes its namesake's place, with what it needs."""
+    unchanged = {ast.dump(node) for node in present.body}
+    existing = _defined(present)
+    changes: list[tuple[slice, list[str]]] = []
+    additions: list[str] = []
+    for node in given.body:
+        name = _name_of(node)
+        if ast.dump(node) in unchanged:
+            continue
+        if name in existing:
+            changes.append((line_span(existing[name]), new[line_span(node)]))
+        elif name or isinstance(node, ast.Import | ast.ImportFrom):
+            additions += [*new[line_span(node)], ""]
+        elif not _is_demonstration(node):
+            raise UnusableReplyError("Send the whole file with its EVOLVE-BLOCK markers.")
+    changes.sort(key=lambda change: change[0].start)
+    if changes:
+        changes[0] = (changes[0][0], additions + changes[0][1])
+    for span, text in reversed(changes):
+        lines[span] = text
+    return "\n".join(lines)
+
+
+def _is_demonstration(node: ast.stmt) -> bool:
+    return ast.unparse(node).startswith(("print(", "assert ", "'", '"'))

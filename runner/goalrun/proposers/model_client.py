@@ -1,0 +1,195 @@
+"""One reply from an OpenAI-compatible server, however the server behaves."""
+
+import json
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import msgspec
+import openai
+
+from goalrun.errors import EnvironmentFaultError, UsageError
+from goalrun.settings import Settings
+from goalrun.text import one_line
+
+log = logging.getLogger(__name__)
+
+MAX_REPLY_BYTES = 4 * 2**20
+_FEWEST_REPLY_TOKENS = 512
+_UNSUPPORTED = (
+    r"unsupported|not support|unknown|unrecogni|unexpected|not permitted|not allowed|extra"
+)
+_TOO_MANY = r"too (large|long|many|high)|exceed|at most|maximum|less than|context"
+
+Messages = list[dict[str, str]]
+
+
+class Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost: Any = None
+
+
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: str = ""
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: Usage | None = None
+
+    @property
+    def text(self) -> str:
+        content = self.choices[0].message.content or ""
+        if isinstance(content, str):
+            return content
+        return "".join(part.text for part in content if part.type == "text")
+
+    @property
+    def cut_off(self) -> bool:
+        return self.choices[0].finish_reason in ("length", "content_filter")
+
+
+class _OutageError(Exception):
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class ModelClient:
+    def __init__(self, settings: Settings, patience: float) -> None:
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not self._key and not settings.base_url:
+            raise UsageError(
+                f"The model {settings.model} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a "
+                "server that takes no key."
+            )
+        if settings.base_url and not re.match(r"https?://[^/\s]", settings.base_url):
+            raise UsageError("The model's base URL must begin with http:// or https://.")
+        self._settings = settings
+        self._patience = patience
+        # The client's own retries would resend a slow request without our knowing.
+        self._client = openai.OpenAI(
+            api_key=self._key or "none",
+            base_url=settings.base_url,
+            max_retries=0,
+            timeout=openai.Timeout(settings.reply_seconds, connect=10),
+        )
+        self._limit_names = ["max_completion_tokens", "max_tokens"]
+        self._limit = settings.reply_tokens
+        self._options = (
+            {} if settings.temperature is None else {"temperature": settings.temperature}
+        )
+
+    def complete(self, messages: Messages, most_tokens: int) -> Completion:
+        give_up, pause = None, 0.5
+        while True:
+            try:
+                return self._call(messages, most_tokens)
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                self._adapt(self._said(error), most_tokens)
+            except _OutageError as error:
+                give_up = give_up or time.monotonic() + self._patience
+                wait = max(pause, error.retry_after)
+                if time.monotonic() + wait > give_up:
+                    raise EnvironmentFaultError(
+                        f"The model's server is not working: {error}. No trial was counted. "
+                        "Run this again to resume."
+                    ) from None
+                log.warning("The model's server failed (%s). Trying again in %g s.", error, wait)
+                time.sleep(wait)
+                pause = min(2 * pause, 60)
+
+    def _call(self, messages: Messages, most_tokens: int) -> Completion:
+        body: dict[str, Any] = {"model": self._settings.model, "messages": messages}
+        body |= {**self._options, self._limit_names[0]: min(self._limit, most_tokens)}
+        try:
+            raw = _within(self._settings.reply_seconds, lambda: self._post(body))
+            completion = msgspec.convert(json.loads(raw), Completion)
+        except (openai.BadRequestError, openai.UnprocessableEntityError):
+            raise
+        except openai.APIStatusError as error:
+            raise self._fault(error) from None
+        except TimeoutError:
+            raise _OutageError(f"no reply within {self._settings.reply_seconds:g} s") from None
+        except openai.APIConnectionError as error:
+            raise _OutageError(one_line(str(error.__cause__ or error))) from None
+        except (ValueError, RecursionError, msgspec.ValidationError):
+            raise _OutageError("its answer is not a chat completion; check the base URL") from None
+        if not completion.choices:
+            raise _OutageError("its answer holds no choices")
+        return completion
+
+    def _post(self, body: dict[str, Any]) -> bytes:
+        # Raw, because the client passes a malformed answer through unchecked.
+        raw = self._client.post("/chat/completions", body=body, cast_to=bytes)
+        if len(raw) > MAX_REPLY_BYTES:
+            raise _OutageError(f"its answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+        return raw
+
+    def _fault(self, error: openai.APIStatusError) -> Exception:
+        status, said = error.status_code, self._said(error)
+        if status in (401, 402, 403) or error.code == "insufficient_quota":
+            return EnvironmentFaultError(
+                f"The model's server refused the key ({status}: {said}). No trial was counted. "
+                "Check OPENAI_API_KEY and the account's credit, then run this again."
+            )
+        if status in (408, 409, 429) or status >= 500:
+            asked = error.response.headers.get("retry-after", "")
+            return _OutageError(f"{status}: {said}", float(asked) if asked.isdecimal() else 0)
+        return UsageError(
+            f"The model's server answered {status}: {said}. Check the model's name and base URL."
+        )
+
+    def _adapt(self, complaint: str, most_tokens: int) -> None:
+        """Changes what the server objects to, for this call and all later ones."""
+        lowered, asked = complaint.lower(), min(self._limit, most_tokens)
+        if "temperature" in lowered and self._options.pop("temperature", None) is not None:
+            log.warning("The model's server rejects temperature, so it is left out.")
+        elif (
+            self._limit_names[0] in lowered
+            and self._limit_names[1:]
+            and (re.search(_UNSUPPORTED, lowered) or not re.search(_TOO_MANY, lowered))
+        ):
+            del self._limit_names[0]
+        elif re.search(_TOO_MANY, lowered) and asked > _FEWEST_REPLY_TOKENS:
+            self._limit = asked // 2
+        else:
+            raise UsageError(
+                f"The model's server rejected the request: {complaint}. No trial was counted. "
+                "If the prompt is too long, use a model with a larger context."
+            )
+
+    def _said(self, error: openai.APIStatusError) -> str:
+        return one_line(
+            error.message.replace(self._key, "***") if self._key else error.message, 400
+        )
+
+
+def _within(seconds: float, action: Callable[[], bytes]) -> bytes:
+    """A deadline for the whole call: the client's timeout starts again with every byte."""
+    outcome: Future[bytes] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(action())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return outcome.result(seconds)

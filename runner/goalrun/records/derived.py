@@ -1,0 +1,56 @@
+"""Keeps LOG.md, the DuckDB file and MLflow following the journal. None of them can fail a cycle."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from goalrun.campaign import Campaign
+from goalrun.records.logbook import Logbook
+from goalrun.records.tracking import Exporter
+
+log = logging.getLogger(__name__)
+
+# The whole DuckDB file is written each time, so that is held to a small share of a run.
+_REST_PER_SECOND_OF_PUBLISHING = 50
+
+
+class Derived:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._logbook = Logbook(campaign.root / "LOG.md", campaign.history, campaign.diff_of)
+        self._exporter: Exporter | None = None
+        self._next_publication = time.monotonic() + 2
+        if campaign.settings.mlflow:
+            _attempt("MLflow", self._start_exporter)
+
+    def update(self, finally_: bool = False) -> None:
+        if not self._campaign.history.started:
+            return
+        if self._exporter:
+            self._exporter.nudge()
+        _attempt("LOG.md", self._logbook.catch_up)
+        if finally_ or time.monotonic() > self._next_publication:
+            _attempt("results.duckdb", self._publish)
+
+    def close(self, wait: bool) -> None:
+        try:
+            self.update(finally_=True)
+        finally:
+            if self._exporter:
+                self._exporter.close(wait and self._campaign.history.started)
+
+    def _start_exporter(self) -> None:
+        self._exporter = Exporter(self._campaign)
+
+    def _publish(self) -> None:
+        results, began = self._campaign.results, time.monotonic()
+        results.publish(self._campaign.state / "results.duckdb")
+        now = time.monotonic()
+        self._next_publication = now + (now - began) * _REST_PER_SECOND_OF_PUBLISHING
+
+
+def _attempt(name: str, action: Callable[[], None]) -> None:
+    try:
+        action()
+    except OSError as error:
+        log.warning("%s is behind (%s). The next command catches it up.", name, error)

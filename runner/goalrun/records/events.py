@@ -1,0 +1,120 @@
+"""Everything that the journal can say. Changing a member changes the stored format."""
+
+from msgspec import Struct
+
+from goalrun.scoring.score_line import Score
+
+FORMAT = 1
+
+
+class _Event(Struct, tag=True, frozen=True, omit_defaults=True):
+    pass
+
+
+class Opened(_Event, frozen=True):
+    format: int
+    history: str
+    campaign: str
+
+
+class Baselined(_Event, frozen=True):
+    """An epoch begins in this history, with a cycle of one kept trial."""
+
+    epoch: int
+    reason: str
+    frozen: str  # a digest of the epoch's checksums
+    sandbox: str
+    image: str
+    limits: dict[str, float]
+    wall: bool
+    minimise: bool
+    solution: str
+    score: Score
+    seconds: float
+
+
+class CycleBegan(_Event, frozen=True):
+    proposer: str
+    sandboxed: bool  # False where the proposer could have read the vault
+    size: int
+    seed: int
+    tree: str  # the working solution at the time
+
+
+class ModelReplied(_Event, frozen=True):
+    request: str  # a digest, by which a resumed cycle finds what it has already paid for
+    model: str
+    text: str
+    cut_off: bool
+    prompt_tokens: int
+    reply_tokens: int
+    dollars: float | None = None
+    estimated: bool = False  # the server reported no usage
+
+
+class Proposed(_Event, frozen=True):
+    solution: str | None  # None if the proposer gave nothing usable
+    parent: int
+    hypothesis: str
+    next_hypothesis: str | None = None
+
+
+class Scored(_Event, frozen=True):
+    trial: int
+    score: Score
+    seconds: float = 0
+    log: str = ""
+
+
+class Failed(_Event, frozen=True):
+    trial: int
+    reason: str
+    seconds: float = 0
+    log: str = ""
+
+
+class Rejected(_Event, frozen=True):
+    trial: int
+    rule: str
+    reason: str
+
+
+class Confirmed(_Event, frozen=True):
+    """A would-be incumbent was run again. This score replaces its first."""
+
+    trial: int
+    score: Score
+    holds: bool
+    runs: int
+    reason: str | None = None
+
+
+class CycleEnded(_Event, frozen=True):
+    kept: int | None
+    seconds: float
+
+
+class CheckedOut(_Event, frozen=True):
+    """The working tree has been dealt with since the last cycle."""
+
+
+class Voided(_Event, frozen=True):
+    """Frozen files changed. The open cycle, if any, counts for nothing."""
+
+    reason: str
+
+
+Event = (
+    Opened
+    | Baselined
+    | CycleBegan
+    | ModelReplied
+    | Proposed
+    | Scored
+    | Failed
+    | Rejected
+    | Confirmed
+    | CycleEnded
+    | CheckedOut
+    | Voided
+)

@@ -1,0 +1,216 @@
+"""A campaign's state: nothing but a replay of its journal."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from goalrun.records import events
+from goalrun.records.journal import Entry
+from goalrun.scoring.score_line import Score
+
+Status = Literal["kept", "discarded", "failed", "rejected", "void"]
+BASELINE = "baseline"
+
+
+@dataclass(slots=True)
+class Trial:
+    number: int
+    cycle: int
+    epoch: int
+    time: float
+    solution: str | None
+    parent: int | None
+    hypothesis: str
+    next_hypothesis: str | None = None
+    status: Status | None = None  # None until it has been scored
+    score: Score | None = None
+    reason: str | None = None
+    rule: str | None = None  # the gate that rejected it
+    holds: bool | None = None  # whether its gain repeated, once that has been tried
+    runs: int = 0
+    seconds: float = 0
+    log: str = ""
+
+    @property
+    def line(self) -> Score:
+        assert self.score
+        return self.score
+
+
+@dataclass(slots=True)
+class Cycle:
+    number: int
+    epoch: int
+    began: events.CycleBegan
+    time: float
+    before: Trial  # the incumbent when it began
+    after: Trial
+    trials: list[Trial] = field(default_factory=list)
+    ended: float | None = None
+    seconds: float = 0
+    tokens: int = 0
+    dollars: float = 0
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.began.proposer == BASELINE
+
+    @property
+    def kept(self) -> bool:
+        return self.is_baseline or self.after is not self.before
+
+
+@dataclass
+class History:
+    opened: events.Opened | None = None
+    epochs: list[events.Baselined] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    cycles: list[Cycle] = field(default_factory=list)  # those that have ended
+    open_cycle: Cycle | None = None
+    checkout_due: bool = False
+    voids: list[str] = field(default_factory=list)
+    model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
+    replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
+    tried: dict[str, Trial] = field(default_factory=dict)  # this epoch's latest, by solution
+    tokens: int = 0
+    dollars: float = 0
+    seconds: float = 0
+
+    @property
+    def started(self) -> bool:
+        return bool(self.epochs)
+
+    @property
+    def epoch(self) -> events.Baselined:
+        return self.epochs[-1]
+
+    @property
+    def incumbent(self) -> Trial:
+        return self.cycles[-1].after
+
+    @property
+    def cycle_count(self) -> int:
+        """The baseline is cycle 0, and is not counted."""
+        return max(0, len(self.cycles) - 1)
+
+    @property
+    def trial_count(self) -> int:
+        return max(0, len(self.trials) - 1)
+
+    def epoch_of(self, cycle: Cycle) -> events.Baselined:
+        return next(epoch for epoch in self.epochs if epoch.epoch == cycle.epoch)
+
+    def merit(self, score: Score) -> float:
+        return -score.composite if self.epoch.minimise else score.composite
+
+    def best_of(self, cycle: Cycle) -> Trial:
+        """The trial that stands for the cycle: the one kept, or the best that was not."""
+        if cycle.kept:
+            return cycle.after
+        sign = -1 if self.epoch_of(cycle).minimise else 1
+        scored = [trial for trial in cycle.trials if trial.score]
+        return max(scored, key=lambda it: sign * it.line.composite, default=cycle.trials[-1])
+
+    def apply(self, entry: Entry) -> None:
+        match event := entry.event:
+            case events.Opened():
+                self.opened = event
+            case events.Baselined():
+                self._baseline(event, entry.time)
+            case events.CycleBegan():
+                # It replaces an open cycle only if that has no trial yet.
+                best, earlier = self.incumbent, self.open_cycle
+                self.open_cycle = Cycle(len(self.cycles), best.epoch, event, entry.time, best, best)
+                if earlier:
+                    self.open_cycle.tokens, self.open_cycle.dollars = (
+                        earlier.tokens,
+                        earlier.dollars,
+                    )
+            case events.ModelReplied():
+                self._spend(event)
+            case events.Proposed():
+                self._propose(event, entry.time)
+            case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
+                _judge(self.trials[event.trial], event)
+            case events.CycleEnded():
+                self._end(event, entry.time)
+            case events.CheckedOut():
+                self.checkout_due = False
+            case events.Voided():
+                self.voids.append(event.reason)
+                self._abandon()
+
+    def _baseline(self, event: events.Baselined, time: float) -> None:
+        self._abandon()
+        self.epochs.append(event)
+        number = len(self.cycles)
+        trial = Trial(
+            len(self.trials), number, event.epoch, time, event.solution, None, event.reason
+        )
+        trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, 1
+        began = events.CycleBegan(BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution)
+        self.trials.append(trial)
+        self.cycles.append(
+            Cycle(number, event.epoch, began, time, trial, trial, [trial], time, event.seconds)
+        )
+        self.seconds += event.seconds
+        self.tried = {event.solution: trial}
+        self.checkout_due = False
+
+    def _spend(self, reply: events.ModelReplied) -> None:
+        assert self.open_cycle
+        self.replies[reply.request] = reply
+        self.model_calls.append((self.open_cycle.number, reply))
+        for account in (self, self.open_cycle):
+            account.tokens += reply.prompt_tokens + reply.reply_tokens
+            account.dollars += reply.dollars or 0
+
+    def _propose(self, event: events.Proposed, time: float) -> None:
+        cycle = self.open_cycle
+        assert cycle
+        trial = Trial(
+            len(self.trials),
+            cycle.number,
+            cycle.epoch,
+            time,
+            event.solution,
+            event.parent,
+            event.hypothesis,
+            event.next_hypothesis,
+        )
+        self.trials.append(trial)
+        cycle.trials.append(trial)
+
+    def _end(self, event: events.CycleEnded, time: float) -> None:
+        cycle = self.open_cycle
+        assert cycle
+        if event.kept is not None:
+            cycle.after = self.trials[event.kept]
+            cycle.after.status = "kept"
+        cycle.ended, cycle.seconds = time, event.seconds
+        self.seconds += event.seconds
+        self.tried |= {trial.solution: trial for trial in cycle.trials if trial.solution}
+        self.cycles.append(cycle)
+        self.open_cycle, self.replies, self.checkout_due = None, {}, True
+
+    def _abandon(self) -> None:
+        for trial in self.open_cycle.trials if self.open_cycle else ():
+            trial.status, trial.score = "void", None
+        self.open_cycle = None
+
+
+def _judge(
+    trial: Trial, event: events.Scored | events.Failed | events.Rejected | events.Confirmed
+) -> None:
+    match event:
+        case events.Scored():
+            trial.status, trial.score, trial.runs = "discarded", event.score, 1
+            trial.seconds, trial.log = event.seconds, event.log
+        case events.Failed():
+            trial.status, trial.score, trial.reason = "failed", None, event.reason
+            trial.seconds, trial.log, trial.runs = event.seconds, event.log, trial.runs + 1
+        case events.Rejected():
+            trial.status, trial.score = "rejected", None
+            trial.rule, trial.reason = event.rule, event.reason
+        case events.Confirmed():
+            trial.score, trial.holds, trial.reason = event.score, event.holds, event.reason
+            trial.runs += event.runs

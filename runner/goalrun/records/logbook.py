@@ -1,0 +1,68 @@
+"""LOG.md. Entries are only ever appended, so a person's own notes in it are safe."""
+
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from goalrun.records.describe import outcome_in_words, score_in_words, tally, weakest_category
+from goalrun.records.history import Cycle, History, Trial
+from goalrun.text import clip, fenced, one_line
+
+HEADING = "# Log\n"
+_MAX_DIFF = 3000
+
+
+def inert(text: str) -> str:
+    """One line that Markdown shows as it was written."""
+    return re.sub(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 600))
+
+
+class Logbook:
+    def __init__(self, path: Path, history: History, diff_of: Callable[[Trial], str]) -> None:
+        self._path = path
+        self._history = history
+        self._diff_of = diff_of
+        self._written: int | None = None
+
+    def catch_up(self) -> None:
+        history = self._history
+        assert history.opened
+        mark = f"<!-- goalrun {history.opened.history[:12]} cycle "
+        if self._written is None or not self._path.exists():
+            text = self._path.read_bytes() if self._path.exists() else b""
+            found = re.findall(b"^" + mark.encode() + rb"(\d+) -->", text, re.MULTILINE)
+            self._written = 1 + max(map(int, found), default=-1)
+        entries = [
+            f"\n{self._entry(cycle)}\n\n{mark}{cycle.number} -->\n"
+            for cycle in history.cycles[self._written :]
+        ]
+        if entries:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write("".join(entries if file.tell() else [HEADING, *entries]))
+        self._written = len(history.cycles)
+
+    def _entry(self, cycle: Cycle) -> str:
+        trial, epoch = self._history.best_of(cycle), self._history.epoch_of(cycle)
+        when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(cycle.ended))
+        after = inert(score_in_words(cycle.after.line, epoch.wall))
+        if cycle.is_baseline:
+            return (
+                f"## Cycle {cycle.number}: baseline of epoch {cycle.epoch}\n\n"
+                f"- When: {when}, on {epoch.sandbox}\n- Why: {inert(epoch.reason)}\n- Score: {after}"
+            )
+        weakest = weakest_category(cycle.after.line, epoch.minimise)
+        lead = f" The weakest category is {weakest}." if weakest else ""
+        batch = f" (of {len(cycle.trials)}: {tally(cycle)})" if len(cycle.trials) > 1 else ""
+        lines = [
+            f"## Cycle {cycle.number}: {trial.status}\n",
+            f"- When: {when}, proposed by {inert(cycle.began.proposer)}",
+            f"- Score before: {inert(score_in_words(cycle.before.line, epoch.wall))}",
+            f"- Change and why: {inert(trial.hypothesis)}",
+            f"- Result: trial {trial.number}{batch} was {inert(outcome_in_words(trial))}",
+            f"- Score after: {after}",
+            f"- Next hypothesis: {inert(trial.next_hypothesis or f'None was given.{lead}')}",
+        ]
+        if diff := self._diff_of(trial):
+            lines.append("\n" + fenced(clip(diff, _MAX_DIFF), "diff"))
+        return "\n".join(lines)

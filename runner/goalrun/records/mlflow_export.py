@@ -1,0 +1,157 @@
+"""The exporter process: one MLflow run for each epoch, with a child run for each cycle.
+
+It exports whenever a byte arrives on stdin, and once more when stdin closes. MLflow itself records
+how far the export has got, so an export can stop anywhere and be repeated without duplicates.
+"""
+
+import hashlib
+import os
+import re
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
+from goalrun.campaign import Campaign
+from goalrun.records import tracking
+from goalrun.records.describe import NO_WALL, outcome_in_words
+from goalrun.records.events import Baselined
+from goalrun.records.history import Cycle
+from goalrun.scoring.score_line import Score
+
+_KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
+_RETRY_SECONDS = 30
+
+
+class Export:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._history = campaign.history
+        self._client = MlflowClient(tracking.tracking_uri(campaign))
+        self.experiment = self._experiment()
+
+    def catch_up(self) -> None:
+        for epoch in self._history.epochs:
+            name = f"epoch {epoch.epoch}" + ("" if epoch.wall else " (no wall)")
+            cycles = [cycle for cycle in self._history.cycles if cycle.epoch == epoch.epoch]
+            parent = self._run(name, cycles[0].time, _tags(epoch))
+            if parent.info.lifecycle_stage != "active":
+                continue  # the user has deleted it
+            exported = int(parent.data.tags.get(_EXPORTED, -1))
+            for cycle in cycles:
+                if cycle.number > exported:
+                    self._cycle(cycle, epoch, parent.info.run_id)
+            self._client.set_terminated(parent.info.run_id, end_time=_ms(cycles[-1].ended))
+
+    def _experiment(self) -> str:
+        campaign = self._campaign
+        assert self._history.opened
+        name = f"{campaign.root.name}-{self._history.opened.campaign[:8]}"
+        if found := self._client.get_experiment_by_name(name):
+            return str(found.experiment_id)
+        served = tracking.tracking_uri(campaign).startswith(("http", "databricks"))
+        artifacts = None if served else (campaign.state / "mlartifacts").as_uri()
+        return self._client.create_experiment(name, artifacts)
+
+    def _run(self, name: str, began: float, tags: dict[str, str]) -> Run:
+        assert self._history.opened
+        key = f"{self._history.opened.history} {name}"
+        found = self._client.search_runs(
+            [self.experiment], f"tags.`{_KEY}` = '{key}'", ViewType.ALL
+        )
+        if found:
+            return found[0]
+        return self._client.create_run(self.experiment, _ms(began), {**tags, _KEY: key}, name)
+
+    def _cycle(self, cycle: Cycle, epoch: Baselined, parent: str) -> None:
+        trial = self._history.best_of(cycle)
+        tags = {
+            **_tags(epoch),
+            "mlflow.parentRunId": parent,
+            "status": str(trial.status),
+            "verdict": outcome_in_words(trial),
+            "hypothesis": trial.hypothesis,
+        }
+        run = self._run(f"cycle {cycle.number}", cycle.time, tags).info.run_id
+        params = {
+            "proposer": cycle.began.proposer,
+            "trial": trial.number,
+            "solution": trial.solution,
+        }
+        spent = {"trials": len(cycle.trials), "tokens": cycle.tokens, "dollars": cycle.dollars}
+        self._client.log_batch(
+            run,
+            _metrics(dict(_measures(trial.score)) | spent, cycle),
+            [Param(name, str(value)) for name, value in params.items()],
+        )
+        for name, text in {
+            "change.diff": self._campaign.diff_of(trial),
+            "log.txt": trial.log,
+        }.items():
+            if text:
+                self._client.log_text(run, text, name)
+        self._client.set_terminated(run, end_time=_ms(cycle.ended))
+        curves = _metrics(dict(_measures(cycle.after.score)) | spent, cycle)
+        self._client.log_batch(parent, curves, tags=[RunTag(_EXPORTED, str(cycle.number))])
+
+
+def _ms(seconds: float | None) -> int:
+    return int((seconds or 0) * 1000)
+
+
+def _tags(epoch: Baselined) -> dict[str, str]:
+    return {"sandbox": epoch.sandbox, "image": epoch.image, "wall": "on" if epoch.wall else NO_WALL}
+
+
+def _measures(score: Score | None) -> Iterator[tuple[str, float]]:
+    if score:
+        yield "composite", score.composite
+        if score.failing_count is not None:
+            yield "failing_count", score.failing_count
+        for name, value in score.categories.items():
+            # MLflow refuses names such as pass@1. The digest keeps two of those apart.
+            if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_. -]*", name):
+                digest = hashlib.sha256(name.encode()).hexdigest()[:6]
+                name = f"{re.sub('[^A-Za-z0-9_ -]', '_', name)}_{digest}"
+            yield f"category/{name}", value
+
+
+def _metrics(values: dict[str, float], cycle: Cycle) -> list[Metric]:
+    return [Metric(name, value, _ms(cycle.ended), cycle.number) for name, value in values.items()]
+
+
+def export(campaign: Campaign) -> str | None:
+    """Brings MLflow up to date, and returns the experiment's ID."""
+    with FileLock(campaign.state / "mlflow.lock"):
+        campaign.refresh()
+        if not campaign.history.started:
+            return None
+        exporter = Export(campaign)
+        exporter.catch_up()
+        return exporter.experiment
+
+
+def _follow(campaign: Campaign) -> int:
+    failed_at = None
+    while True:
+        running = os.read(0, 65536)
+        if not running or failed_at is None or time.monotonic() > failed_at + _RETRY_SECONDS:
+            try:
+                export(campaign)
+                failed_at = None
+            except Exception:  # whatever is wrong with MLflow, the next export tries again
+                traceback.print_exc()
+                failed_at = time.monotonic()
+        if not running:
+            return 0 if failed_at is None else 1
+
+
+if __name__ == "__main__":
+    status = _follow(Campaign(Path.cwd()))
+    sys.stderr.flush()
+    os._exit(status)  # unloading MLflow takes longer than a short cycle

@@ -1,0 +1,181 @@
+"""The DuckDB tables.
+
+They are built in memory from the history and published as a whole new file, so a query never waits
+for a run, and a notebook that holds the file open never delays one.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import msgspec
+
+from goalrun.errors import UsageError
+from goalrun.records.events import ModelReplied
+from goalrun.records.history import Cycle, History, Trial
+from goalrun.scoring.score_line import Score
+
+_SCORE = {"composite": "DOUBLE", "failing_count": "BIGINT", "categories": "MAP(VARCHAR, DOUBLE)"}
+TABLES = {
+    "trials": {
+        "trial": "BIGINT",
+        "cycle": "BIGINT",
+        "epoch": "BIGINT",
+        "status": "VARCHAR",
+        "solution_hash": "VARCHAR",
+        "parent": "BIGINT",
+        **_SCORE,
+        "hypothesis": "VARCHAR",
+        "rule": "VARCHAR",
+        "reason": "VARCHAR",
+        "runs": "BIGINT",
+        "seconds": "DOUBLE",
+        "proposed_at": "TIMESTAMP",
+    },
+    "cycles": {
+        "cycle": "BIGINT",
+        "epoch": "BIGINT",
+        "status": "VARCHAR",
+        "incumbent": "BIGINT",
+        **_SCORE,
+        "probe_gap": "DOUBLE",
+        "walled": "BOOLEAN",
+        "proposer": "VARCHAR",
+        "proposer_sandboxed": "BOOLEAN",
+        "trials": "BIGINT",
+        "tokens": "BIGINT",
+        "dollars": "DOUBLE",
+        "seconds": "DOUBLE",
+        "ended_at": "TIMESTAMP",
+    },
+    "epochs": {
+        "epoch": "BIGINT",
+        "reason": "VARCHAR",
+        "frozen_hash": "VARCHAR",
+        "sandbox": "VARCHAR",
+        "image": "VARCHAR",
+        "walled": "BOOLEAN",
+        "minimise": "BOOLEAN",
+    },
+    "model_calls": {
+        "cycle": "BIGINT",
+        "model": "VARCHAR",
+        "prompt_tokens": "BIGINT",
+        "reply_tokens": "BIGINT",
+        "dollars": "DOUBLE",
+        "estimated": "BOOLEAN",
+        "cut_off": "BOOLEAN",
+    },
+}
+
+Row = Sequence[object]
+Item = TypeVar("Item")
+
+
+class Results:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        no_downloads = {"autoinstall_known_extensions": False, "allow_community_extensions": False}
+        self._database = duckdb.connect(config={**no_downloads, "threads": 1})
+        self._loaded = dict.fromkeys(TABLES, 0)
+        for table, columns in TABLES.items():
+            self._database.execute(f"CREATE TABLE {table} ({_declared(columns)})")
+
+    def query(self, statement: str, *values: object) -> list[dict[str, Any]]:
+        self._catch_up()
+        try:
+            cursor = self._database.execute(statement, values)
+            names = [column[0] for column in cursor.description] if cursor else []
+            if len(set(names)) < len(names):
+                raise UsageError("Two columns of the query have one name. Rename one with AS.")
+            return (
+                [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
+            )
+        except duckdb.Error as error:
+            raise UsageError(f"{error}\nThe tables are {', '.join(TABLES)}.") from None
+
+    def publish(self, path: Path) -> None:
+        self._catch_up()
+        draft = path.with_suffix(".draft")
+        for stale in (draft, Path(f"{draft}.wal")):
+            stale.unlink(missing_ok=True)
+        quoted = str(draft).replace("'", "''")
+        try:
+            # The old storage version is the one that DuckDB 1.x clients can open.
+            self._database.execute(f"ATTACH '{quoted}' AS file (STORAGE_VERSION 'v1.0.0')")
+            self._database.execute("COPY FROM DATABASE memory TO file")
+        except duckdb.Error as error:
+            raise OSError(str(error)) from None
+        finally:
+            self._database.execute("DETACH DATABASE IF EXISTS file")
+        Path(f"{path}.wal").unlink(missing_ok=True)  # a notebook's, which fits the old file only
+        draft.replace(path)
+
+    def _catch_up(self) -> None:
+        history, loaded = self._history, self._loaded
+        # The open cycle's trials can still change, so they are loaded afresh each time.
+        settled = len(history.trials) - len(history.open_cycle.trials if history.open_cycle else ())
+        self._database.execute("DELETE FROM trials WHERE trial >= ?", [loaded["trials"]])
+        self._insert(
+            "trials", (_trial(it) for it in history.trials[loaded["trials"] :] if it.status)
+        )
+        loaded["trials"] = settled
+        self._append("cycles", history.cycles, lambda it: _cycle(it, history))
+        self._append(
+            "epochs",
+            history.epochs,
+            lambda it: (it.epoch, it.reason, it.frozen, it.sandbox, it.image, it.wall, it.minimise),
+        )
+        self._append("model_calls", history.model_calls, lambda it: _model_call(*it))
+
+    def _append(self, table: str, items: Sequence[Item], row: Callable[[Item], Row]) -> None:
+        self._insert(table, map(row, items[self._loaded[table] :]))
+        self._loaded[table] = len(items)
+
+    def _insert(self, table: str, rows: Iterable[Row]) -> None:
+        # As one JSON value: binding rows one by one is far slower.
+        columns = TABLES[table]
+        if objects := [dict(zip(columns, row, strict=True)) for row in rows]:
+            self._database.execute(
+                f"INSERT INTO {table} SELECT unnest(it) FROM (SELECT unnest(from_json(?, ?)) AS it)",
+                [msgspec.json.encode(value).decode() for value in (objects, [columns])],
+            )
+
+
+def _declared(columns: dict[str, str]) -> str:
+    return ", ".join(f"{name} {kind}" for name, kind in columns.items())
+
+
+def _utc(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
+
+
+def _score(score: Score | None) -> Row:
+    return (score.composite, score.failing_count, score.categories) if score else (None,) * 3
+
+
+def _trial(it: Trial) -> Row:
+    place = (it.number, it.cycle, it.epoch, it.status, it.solution, it.parent)
+    account = (it.hypothesis, it.rule, it.reason, it.runs, it.seconds, _utc(it.time))
+    return (*place, *_score(it.score), *account)
+
+
+def _cycle(it: Cycle, history: History) -> Row:
+    place = (it.number, it.epoch, history.best_of(it).status, it.after.number)
+    trust = (None, history.epoch_of(it).wall, it.began.proposer, it.began.sandboxed)
+    spent = (len(it.trials), it.tokens, it.dollars, it.seconds, _utc(it.ended))
+    return (*place, *_score(it.after.score), *trust, *spent)
+
+
+def _model_call(cycle: int, it: ModelReplied) -> Row:
+    return (
+        cycle,
+        it.model,
+        it.prompt_tokens,
+        it.reply_tokens,
+        it.dollars,
+        it.estimated,
+        it.cut_off,
+    )

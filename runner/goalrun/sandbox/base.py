@@ -1,0 +1,133 @@
+"""The sandbox seam. tests/test_sandboxes.py holds every engine to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+import msgspec
+
+from goalrun.errors import EnvironmentFaultError
+
+WORKDIR = "/goalrun/work"
+WORKER_DIR = "/goalrun/_goalrun_worker"
+LINK_DIR = "/goalrun/link"
+START_WORKER = (
+    "import sys; sys.path[0] = '/goalrun'; from _goalrun_worker.worker import main; "
+    "del sys.path[0]; main()"
+)
+NOBODY = 65534
+MAX_OUT_FILES = 100_000
+MAX_STDOUT = 8 * 2**20
+LOG_TAIL = 16 * 2**10
+
+LimitName = Literal["seconds", "memory", "disk", "processes", "output"]
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """What one job may use."""
+
+    seconds: float = 60
+    memory: int = 2 * 2**30
+    cpus: int = 1
+    processes: int = 256
+    disk: int = 512 * 2**20
+    output: int = 16 * 2**20
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A sandbox's whole view of the world."""
+
+    mounts: Mapping[str, Path]  # read-only, by path from the working directory
+    limits: Limits
+    writes_out: bool = False
+    link: str | None = None  # from Engine.new_link()
+    leads_link: bool = False
+    keep_stdout: int = LOG_TAIL
+
+    @property
+    def scratch(self) -> list[str]:
+        return ["/tmp", "/dev/shm", *([f"{WORKDIR}/out"] if self.writes_out else [])]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Fixed, so that a score depends neither on the caller nor on the machine's cores."""
+        pools = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
+        return {
+            "HOME": "/tmp",
+            "TMPDIR": "/tmp",
+            "USER": "nobody",
+            "LANG": "C.UTF-8",
+            "LC_ALL": "C.UTF-8",
+            "TZ": "UTC",
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONNOUSERSITE": "1",
+            **{f"{pool}_NUM_THREADS": str(self.limits.cpus) for pool in pools},
+        }
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["command", "serve", "score"]
+    target: str  # a shell command, or a Python file
+    seconds: float
+    function: str | None = None
+    module: str | None = None  # the solution, for a scorer with no wall
+    linked: bool = False
+    collect: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int  # negative for a signal
+    limit: LimitName | None
+    problem: str | None  # what is wrong with out/
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.limit and not self.problem
+
+
+class SandboxLostError(EnvironmentFaultError):
+    """A sandbox stopped answering in the middle of a job."""
+
+
+class Sandbox(Protocol):
+    @property
+    def reusable(self) -> bool:
+        """False once a job has left something that could not be wiped."""
+
+    def wait_until_ready(self) -> None: ...
+
+    def begin(self, job: Job) -> None: ...
+
+    def finish(self, out: Path | None = None) -> Outcome:
+        """Waits until the job and all its children are dead. Its out/ is written to `out`."""
+
+    def interrupt(self) -> None:
+        """Makes `finish` give up. Safe from another thread."""
+
+    def close(self) -> None: ...
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def image(self) -> str:
+        """Names the software that jobs get, exactly enough to notice a change."""
+
+    def new_link(self) -> str:
+        """A meeting place for two sandboxes."""
+
+    def start(self, layout: Layout) -> Sandbox: ...
+
+    def close(self) -> None: ...

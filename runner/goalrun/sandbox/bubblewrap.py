@@ -1,0 +1,200 @@
+"""Sandboxes without an engine: Linux namespaces around this machine's own Python."""
+
+import contextlib
+import importlib.metadata
+import io
+import itertools
+import os
+import platform
+import re
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from goalrun.errors import EnvironmentFaultError
+from goalrun.sandbox import packages, seccomp
+from goalrun.sandbox.base import (
+    LINK_DIR,
+    NOBODY,
+    START_WORKER,
+    WORKDIR,
+    WORKER_DIR,
+    Layout,
+    Sandbox,
+)
+from goalrun.sandbox.stage import Stage
+from goalrun.sandbox.warm import WarmSandbox
+from goalrun.storage.trees import create_readable
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives")
+_SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/protocols", "/etc/services")
+_PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, stage: Stage, private: Sequence[Path]) -> None:
+        """`private` folders stay hidden even where they lie inside /usr or the Python in use."""
+        if sys.platform != "linux":
+            raise EnvironmentFaultError("bubblewrap needs Linux. Start Docker and run this again.")
+        self._program = packages.require("bwrap", "bubblewrap")
+        self._stage = stage
+        self._filter = seccomp.program()
+        self._cores = itertools.cycle(_from_random_start(sorted(os.sched_getaffinity(0))))
+        # /tmp is scratch inside, so a virtual environment under it has to appear elsewhere.
+        prefix = Path(sys.prefix)
+        self._prefix = Path("/goalrun/python") if prefix.is_relative_to("/tmp") else prefix
+        self._system = list(self._system_view([*private, Path(__file__).parents[1]]))
+        versions = (f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy"))
+        self.image = ", ".join([f"Python {platform.python_version()}", *versions])
+        for _ in stage.stranded():
+            pass  # their workers ended with their controllers
+
+    def new_link(self) -> str:
+        return str(self._stage.folder(mode=0o777))
+
+    def start(self, layout: Layout) -> Sandbox:
+        ours, theirs = socket.socketpair()
+        complaints = self._stage.folder() / "stderr"
+        with theirs, complaints.open("wb") as stderr, tempfile.TemporaryFile() as rules:
+            rules.write(self._filter)
+            rules.seek(0)
+            process = subprocess.Popen(
+                self._command(layout, rules.fileno()),
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=stderr,
+                pass_fds=[rules.fileno()],
+                env={"PATH": _SYSTEM_PATH},
+                start_new_session=True,
+            )
+
+        def destroy() -> None:
+            try:
+                process.wait(2)  # the worker exits when its stdin closes
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+        replies = io.BufferedReader(socket.SocketIO(ours, "rb"))
+        return WarmSandbox(layout, ours, replies, lambda: _explained(complaints), destroy)
+
+    def close(self) -> None:
+        pass
+
+    def _command(self, layout: Layout, filter_fd: int) -> list[str]:
+        limits = layout.limits
+        cores = ",".join(str(next(self._cores)) for _ in range(limits.cpus))
+        words = ["taskset", "--cpu-list", cores, self._program, "--as-pid-1", "--cap-drop", "ALL"]
+        words += [f"--unshare-{kind}" for kind in ("ipc", "pid", "net", "uts", "cgroup-try")]
+        words += ["--hostname", "sandbox", "--seccomp", str(filter_fd), *self._system]
+        words += ["--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue"]
+        words += _gpu_view(limits.gpus)
+        words += _bind(self._stage.worker, WORKER_DIR)
+        words += _folders(Path(WORKDIR))
+        for target, source in layout.mounts.items():
+            words += _bind(source, f"{WORKDIR}/{target}")
+        for folder in layout.scratch:
+            words += ["--perms", "1777", "--size", str(limits.disk), "--tmpfs", folder]
+        if layout.link:
+            words += ["--bind" if layout.leads_link else "--ro-bind", layout.link, LINK_DIR]
+        words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR, "--clearenv"]
+        path = f"{self._prefix}/bin:{_SYSTEM_PATH}"
+        for name, value in {**layout.environment, "PATH": path}.items():
+            words += ["--setenv", name, value]
+        words += [*_unprivileged_user(), "prlimit", "--core=0"]
+        # Before Linux 5.14 this limit counts all of a user's processes, not a namespace's.
+        if os.geteuid() == 0 or _kernel() >= (5, 14):
+            words.append(f"--nproc={limits.processes + limits.cpus + 1}")
+        return [*words, f"{self._prefix}/bin/{Path(sys.executable).name}", "-c", START_WORKER]
+
+    def _system_view(self, private: Sequence[Path]) -> Iterator[str]:
+        shown = {Path(path): Path(path) for path in (*_SYSTEM, *_SYSTEM_FILES)}
+        for outside, inside in ((sys.base_prefix, sys.base_prefix), (sys.prefix, self._prefix)):
+            if not Path(outside).is_relative_to("/usr"):
+                shown |= {Path(inside, part): Path(outside, part) for part in _PYTHON_PARTS}
+        for target, source in shown.items():
+            if source.exists():
+                yield from _bind(source, target)
+        for target, source in shown.items():
+            for folder in private:
+                if folder.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+                    mask = str(target / folder.resolve().relative_to(source.resolve()))
+                    yield from ("--tmpfs", mask)
+                    if Path(sys.prefix).is_relative_to(folder):
+                        yield from _bind(Path(sys.prefix), sys.prefix)
+                    yield from ("--remount-ro", mask)
+        # A virtual environment may reach its interpreter through links in other folders.
+        hop = Path(sys.executable)
+        while hop.is_symlink():
+            hop = Path(os.path.normpath(hop.parent / hop.readlink()))
+            if not any(hop.is_relative_to(source) for source in shown.values()):
+                yield from (*_folders(hop.parent), "--symlink", str(hop.resolve()), str(hop))
+        hosts = self._stage.folder() / "hosts"
+        with create_readable(hosts) as file:
+            file.write(b"127.0.0.1 localhost sandbox\n")
+        yield from _bind(hosts, "/etc/hosts")
+
+
+def _from_random_start(cores: list[int]) -> list[int]:
+    """So that campaigns on one machine do not all crowd onto its first core."""
+    start = secrets.randbelow(len(cores))
+    return cores[start:] + cores[:start]
+
+
+def _folders(path: Path) -> list[str]:
+    """Left to itself, bubblewrap may make a mount's parents private to the caller."""
+    return [word for folder in (*reversed(path.parents), path) for word in ("--dir", str(folder))]
+
+
+def _bind(source: Path, target: Path | str) -> list[str]:
+    return [*_folders(Path(target).parent), "--ro-bind", str(source), str(target)]
+
+
+def _unprivileged_user() -> list[str]:
+    if os.geteuid() != 0:
+        return ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--"]
+    # A user namespace would map the job to the real root, whom process limits and file modes do
+    # not bind. Root becomes a user that owns nothing instead.
+    user = 1_500_000_000 + secrets.randbelow(2**27)
+    return [
+        *(word for cap in ("SETUID", "SETGID", "SETPCAP") for word in ("--cap-add", f"CAP_{cap}")),
+        *("--", "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"),
+        *("--inh-caps=-all", "--bounding-set=-all"),
+    ]
+
+
+def _kernel() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+
+
+def _gpu_view(count: int) -> list[str]:
+    if not count:
+        return []
+    cards = sorted(Path("/dev").glob("nvidia[0-9]*"))
+    if len(cards) < count:
+        raise EnvironmentFaultError(
+            f"limits.gpus asks for {count}, and this machine has {len(cards)} NVIDIA GPUs. "
+            "Run it on a machine with enough, or lower limits.gpus."
+        )
+    devices = [*cards[:count], Path("/dev/nvidiactl"), *Path("/dev").glob("nvidia-uvm*")]
+    words = [word for device in devices for word in ("--dev-bind", str(device), str(device))]
+    return [*words, "--ro-bind", "/sys", "/sys"]
+
+
+def _explained(complaints: Path) -> bytes:
+    said = b""
+    with contextlib.suppress(FileNotFoundError):
+        said = complaints.read_bytes()
+    if b"Unknown option" in said:
+        return said + b"goalrun needs bubblewrap 0.8 or later. Upgrade it, or start Docker."
+    if re.search(rb"bwrap: .*(namespace|uid map|RTM_NEWADDR)", said):
+        return said + b"This machine forbids user namespaces. Allow them for bwrap, or use Docker."
+    return said

@@ -1,0 +1,173 @@
+"""The calls contract: the scorer holds a stand-in, and the solution answers from its own sandbox."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import importlib.util
+import json
+import os
+import socket
+import sys
+import traceback
+from types import ModuleType
+from typing import Any, NoReturn
+
+from . import wire
+
+# The scorer's exit status when its stdout holds the solution's fault in place of a score line.
+SOLUTION_AT_FAULT = 86
+
+
+class SolutionError(Exception):
+    """The solution raised. A scorer may catch this and mark the case as failed."""
+
+
+def load_module(path: str) -> ModuleType:
+    folder, name = os.path.split(os.path.splitext(os.path.abspath(path))[0])
+    if name == "__init__":
+        folder, name = os.path.split(folder)
+    sys.path[:0] = [folder, os.getcwd()]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(name, module)
+    spec.loader.exec_module(module)
+    return module
+
+
+def describe(error: BaseException) -> str:
+    """The traceback without this worker's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    own = (os.path.dirname(__file__), "<frozen")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(own)]
+    return "".join(report.format())
+
+
+def serve(path: str, channel: socket.socket) -> None:
+    """The solution's side: answers until the scorer hangs up."""
+    module = load_module(path)
+    incoming = channel.makefile("rb")
+    with contextlib.suppress(EOFError, ConnectionError):
+        channel.sendall(wire.encode(("ready", None)))
+        while True:
+            channel.sendall(_answer(module, *wire.receive(incoming)))
+
+
+def _answer(module: ModuleType, name: str, calls: list[Any] | None) -> bytes:
+    try:
+        member = getattr(module, name)
+        if calls is not None:
+            reply: tuple[str, Any] = ("value", [member(*args, **named) for args, named in calls])
+        else:
+            reply = ("function", None) if callable(member) else ("value", member)
+    except Exception as error:
+        kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+        reply = ("raised", (kind.__name__, describe(error)[-4000:]))
+    try:
+        return wire.encode(reply)
+    except wire.WireError as error:
+        return wire.encode(("raised", ("TypeError", f"{name}: {error}")))
+
+
+@functools.cache
+def _error_type(name: str) -> type[SolutionError]:
+    """Also the built-in type, so that a scorer's `except ValueError` works as it would unwalled."""
+    kind = getattr(builtins, name, None)
+    # StopIteration would quietly end a scorer's map() and so drop the remaining cases.
+    excluded = ("Stop", "Unicode", "ExceptionGroup")
+    if isinstance(kind, type) and issubclass(kind, Exception) and not name.startswith(excluded):
+        return type(name, (SolutionError, kind), {})
+    return SolutionError
+
+
+class _Caller:
+    """The scorer's end of the channel. Everything that it reads is untrusted."""
+
+    def __init__(self, channel: socket.socket, result_fd: int) -> None:
+        import threading
+
+        self._channel = channel
+        self._incoming = channel.makefile("rb")
+        self._result_fd = result_fd
+        self._turn = threading.Lock()
+        self._exchange(b"")
+
+    def ask(self, name: str, calls: list[Any] | None) -> tuple[str, Any]:
+        kind, value = self._exchange(wire.encode((name, calls)))
+        if kind == "raised":
+            if not (type(value) is tuple and list(map(type, value)) == [str, str]):
+                self.blame("it sent a malformed reply")
+            raise _error_type(value[0])(value[1])
+        if calls is not None and not (type(value) is list and len(value) == len(calls)):
+            self.blame("it did not answer every call")
+        return kind, value
+
+    def _exchange(self, request: bytes) -> tuple[str, Any]:
+        try:
+            with self._turn:
+                self._channel.sendall(request)
+                reply = wire.receive(self._incoming)
+        except (EOFError, ConnectionError):
+            self.blame("it exited before the scorer had finished")
+        except wire.WireError as error:
+            self.blame(str(error))
+        if not (type(reply) is tuple and len(reply) == 2 and type(reply[0]) is str):
+            self.blame("it sent a malformed reply")
+        return reply
+
+    def blame(self, reason: str) -> NoReturn:
+        """Ends the scorer outright, so that no `except` can turn a dead solution into a score."""
+        os.write(self._result_fd, reason[-4000:].encode(errors="replace"))
+        os._exit(SOLUTION_AT_FAULT)
+
+
+class RemoteFunction:
+    def __init__(self, caller: _Caller, name: str) -> None:
+        self._caller = caller
+        self.__name__ = name
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        return self._caller.ask(self.__name__, [(args, named)])[1][0]
+
+    def map(self, *columns: Any) -> list[Any]:
+        """As `list(map(function, *columns))`, in one crossing. The solution gets all at once."""
+        results: list[Any] = self._caller.ask(self.__name__, [(a, {}) for a in zip(*columns)])[1]
+        return results
+
+
+class RemoteModule:
+    """Stands for the solution's module in the scorer's sandbox."""
+
+    def __init__(self, caller: _Caller) -> None:
+        self.__caller = caller
+
+    def __getattr__(self, name: str) -> Any:
+        kind, value = self.__caller.ask(name, None)
+        if kind == "function":
+            value = self.__dict__[name] = RemoteFunction(self.__caller, name)
+        return value
+
+
+def score(path: str, function: str, solution: socket.socket | str | None) -> None:
+    """The scorer's side. `solution` is the channel, or a module's path when there is no wall."""
+    result_fd = os.dup(1)
+    os.dup2(2, 1)  # what the scorer prints is its log, not its result
+    scorer = getattr(load_module(path), function)
+    if isinstance(solution, socket.socket):
+        caller = _Caller(solution, result_fd)
+        try:
+            line = scorer(RemoteModule(caller))
+        except SolutionError as error:
+            caller.blame(f"it raised an exception\n{error.args[0]}")
+    else:
+        line = scorer(load_module(solution) if solution else None)
+    with open(result_fd, "w", encoding="utf-8") as result:
+        result.write(line if isinstance(line, str) else json.dumps(line, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"the score line holds a {type(value).__name__}, which is not JSON")

@@ -1,0 +1,105 @@
+"""What a job's process does between the fork and its exit."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import io
+import os
+import re
+import shlex
+import signal
+import socket
+import sys
+import threading
+import types
+from typing import Any, NoReturn
+
+from . import calls, upkeep
+
+_PLAIN_SCRIPT = re.compile(r"python3? +[\w./][\w./-]*\.py( +[\w./=,:@+-]+)*", re.ASCII)
+
+
+def run(job: dict[str, Any], stdout: int, stderr: int, channel: socket.socket | None) -> NoReturn:
+    status = 1
+    try:
+        _detach(stdout, stderr, channel)
+        os.environ.update(job["env"])
+        status = _status_of(job, channel)
+        _finalise()
+    finally:
+        os._exit(status)
+
+
+def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
+    """Drops every way to reach the controller or the other worker."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    kept = channel.fileno() if channel else -1
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        if fd > 2 and fd != kept:
+            os.closerange(fd, fd + 1)
+    os.setsid()
+    upkeep.set_dumpable(True)
+    # When memory runs out, the kernel should choose the job and not the worker.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as preference:
+        preference.write("1000")
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if "numpy.random" in sys.modules:
+        # Every fork would otherwise draw the same numbers, and luck would seem to repeat.
+        sys.modules["numpy.random"].seed()
+
+
+def _status_of(job: dict[str, Any], channel: socket.socket | None) -> int:
+    try:
+        if job["kind"] == "serve":
+            assert channel
+            calls.serve(job["target"], channel)
+        elif job["kind"] == "score":
+            calls.score(job["target"], job["function"], channel or job["module"])
+        else:
+            _run_command(job["target"].strip())
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return (request.code or 0) & 0xFF
+        print(request.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        sys.stderr.write(calls.describe(error))
+        return 1
+    return 0
+
+
+def _run_command(command: str) -> None:
+    if not _PLAIN_SCRIPT.fullmatch(command):
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execv("/bin/sh", ["sh", "-c", command])
+    # `python3 FILE` runs in this interpreter, which has already paid for starting and for numpy.
+    sys.argv = shlex.split(command)[1:]
+    path = os.path.abspath(sys.argv[0])
+    sys.path.insert(0, os.path.dirname(path))
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = path
+    with open(path, "rb") as source:
+        code = compile(source.read(), path, "exec", dont_inherit=True)
+    exec(code, vars(main))
+
+
+def _finalise() -> None:
+    """The part of an interpreter's exit that a program can observe; the rest is slow."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    # The worker froze its own objects, so these are only the job's.
+    _flush([found for found in gc.get_objects() if issubclass(type(found), io.IOBase)])
+    sys.modules.pop("__main__", None)
+    gc.collect()
+    _flush([sys.stdout, sys.stderr])
+
+
+def _flush(streams: list[Any]) -> None:
+    for stream in streams:
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()

@@ -1,0 +1,1 @@
+"""A solution and a scorer meet across the wall."""

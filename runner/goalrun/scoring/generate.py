@@ -1,0 +1,36 @@
+"""Hidden splits from the campaign's own generator and the vault's secret seed."""
+
+import logging
+import shlex
+from pathlib import Path
+
+from goalrun.campaign import Campaign
+from goalrun.errors import UsageError
+from goalrun.scoring.lab import Lab
+from goalrun.scoring.measurement import how_it_ended, readable
+from goalrun.storage import sealing
+from goalrun.storage.freeze import Epoch
+
+log = logging.getLogger(__name__)
+
+
+def generate_splits(campaign: Campaign, lab: Lab, draft: Epoch) -> None:
+    """The same seed at every epoch, so an unchanged generator gives unchanged splits."""
+    made: dict[tuple[str, str], Path] = {}
+    if command := campaign.goal.generate:
+        log.info("Generating the hidden splits")
+        if command.endswith(".py") and " " not in command:
+            command = f"python3 {shlex.quote(command)}"
+        dev = lab.views(draft, "dev")
+        mounts = {"harness": dev.harness, "eval/dev": dev.inputs, "answers": dev.answers}
+        seed = {"GOALRUN_SEED": str(campaign.vault.secret("generate"))}
+        outcome, out = lab.run_once(command, mounts, seed)
+        if not outcome.ok:
+            ended = how_it_ended(outcome, campaign.goal.limits)
+            raise UsageError(f"`generate` {ended}. Mend it:\n{readable(outcome.stderr)}")
+        made = {it: out.joinpath(*it) for it in sealing.PARTS if out.joinpath(*it).is_dir()}
+        expected = {*made.values(), *(folder.parent for folder in made.values())}
+        if not made or {*out.glob("*"), *out.glob("*/*")} - expected:
+            folders = ", ".join(f"out/{split}/{part}/" for split, part in sealing.PARTS)
+            raise UsageError(f"`generate` must write into some of these, and no other: {folders}.")
+    sealing.seal_generated(campaign.vault, made)

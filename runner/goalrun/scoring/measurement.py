@@ -1,0 +1,46 @@
+"""What one scoring run comes to: a score or a failure, never both."""
+
+import signal
+from dataclasses import dataclass
+
+from goalrun.sandbox.base import Limits, Outcome
+from goalrun.scoring.score_line import Score
+from goalrun.text import clip, printable, show_size
+
+MAX_LOG = 2000
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str  # fit for the proposer, on dev
+    in_scorer: bool = False
+    scorer_log: str = ""  # may quote answers, so it is for the owner alone
+
+
+@dataclass(frozen=True)
+class Measurement:
+    result: Score | Failure
+    seconds: float = 0
+    log: str = ""  # what the solution printed
+
+    @property
+    def score(self) -> Score | None:
+        return self.result if isinstance(self.result, Score) else None
+
+
+def readable(*streams: bytes) -> str:
+    text = "\n".join(filter(None, (it.decode(errors="replace").strip() for it in streams)))
+    return clip(printable(text), MAX_LOG)
+
+
+def how_it_ended(outcome: Outcome, limits: Limits) -> str:
+    """Completes a sentence about a job that was not ok."""
+    if outcome.limit:
+        value = getattr(limits, outcome.limit)
+        amount = {"seconds": f"{value:g} s", "processes": str(value)}.get(outcome.limit)
+        return f"passed limits.{outcome.limit} ({amount or show_size(value)})"
+    if outcome.problem:
+        return f"left bad output: {outcome.problem}"
+    if outcome.status < 0:
+        return f"was ended by signal {-outcome.status} ({signal.strsignal(-outcome.status)})"
+    return f"exited with status {outcome.status}"

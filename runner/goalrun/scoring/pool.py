@@ -1,0 +1,40 @@
+"""Several walls side by side."""
+
+import queue
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from goalrun.scoring.measurement import Measurement
+from goalrun.scoring.wall import Wall
+from goalrun.storage.snapshots import Snapshot
+
+
+class Pool:
+    def __init__(self, new_wall: Callable[[], Wall], size: int) -> None:
+        self._walls = [new_wall() for _ in range(size)]
+        # Last in, first out: a wall is only started once all the warm ones are busy.
+        self._idle: queue.LifoQueue[Wall] = queue.LifoQueue()
+        for wall in self._walls:
+            self._idle.put(wall)
+        self._threads = ThreadPoolExecutor(size)
+
+    def submit(self, snapshot: Snapshot, seed: int = 0) -> Future[Measurement]:
+        return self._threads.submit(self._measure, snapshot, seed)
+
+    def measure(self, snapshot: Snapshot, seed: int = 0) -> Measurement:
+        return self.submit(snapshot, seed).result()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for wall in self._walls:
+            wall.interrupt()
+        self._threads.shutdown()
+        for wall in self._walls:
+            wall.close()
+
+    def _measure(self, snapshot: Snapshot, seed: int) -> Measurement:
+        wall = self._idle.get()
+        try:
+            return wall.measure(snapshot, seed)
+        finally:
+            self._idle.put(wall)

@@ -1,0 +1,55 @@
+"""Choices that do not change what a score means: flags, then the environment, then goalrun.yaml."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from goalrun.errors import UsageError
+from goalrun.text import read_document
+
+_VARIABLES = {
+    "sandbox": "GOALRUN_SANDBOX",
+    "mlflow": "GOALRUN_MLFLOW",
+    "tracking_uri": "MLFLOW_TRACKING_URI",
+    "base_url": "OPENAI_BASE_URL",
+}
+
+
+class Settings(msgspec.Struct, frozen=True):
+    sandbox: str | None = None
+    workers: int | None = None
+    seed: int = 0
+    batch: int | None = None
+    mlflow: bool = True
+    tracking_uri: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    temperature: float | None = None
+    reply_tokens: int = 16384
+    reply_seconds: float = 600
+    outage_seconds: float | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    memory: Literal["recent", "none"] = "recent"
+
+
+def load_settings(root: Path, flags: Mapping[str, object]) -> Settings:
+    values: dict[str, object] = {}
+    if (path := root / "goalrun.yaml").is_file():
+        from goalrun.yaml_settings import read_settings
+
+        found = read_settings(read_document(path, 2**16), "settings.json", path.name)
+        values |= {setting.name: setting.value for setting in found}
+    values |= {name: os.environ[var] for name, var in _VARIABLES.items() if os.environ.get(var)}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    if str(values.get("mlflow", True)).lower() not in ("0", "1", "false", "true"):
+        raise UsageError(f"GOALRUN_MLFLOW is {values['mlflow']!r}. Use true or false.")
+    settings = msgspec.convert(values, Settings, strict=False)
+    if settings.sandbox not in (None, "docker", "bubblewrap"):
+        raise UsageError(f"GOALRUN_SANDBOX is {settings.sandbox!r}. Use docker or bubblewrap.")
+    return settings

@@ -1,0 +1,75 @@
+"""Edits that were taken out of the working tree, and how they come back.
+
+The list is in the vault under the folder's path, so it outlives `git clean`.
+"""
+
+import logging
+import re
+import time
+
+import msgspec
+
+from goalrun.campaign import Campaign
+from goalrun.errors import UsageError
+from goalrun.storage import vault as vaults
+from goalrun.storage.snapshots import Snapshot
+from goalrun.storage.trees import is_within
+
+log = logging.getLogger(__name__)
+
+
+class Shelved(msgspec.Struct):
+    solution: str
+    time: float
+    note: str
+
+
+def shelved(campaign: Campaign) -> list[Shelved]:
+    """Oldest first."""
+    return vaults.load(campaign.vault.checkout / "shelf.json", list[Shelved]) or []
+
+
+def swap(campaign: Campaign, present: Snapshot, wanted: Snapshot, note: str | None) -> bool:
+    """Puts `wanted` in the working tree once `present` is safe. A note also lists it on the shelf."""
+    campaign.store.put(present)
+    campaign.store.sync()
+    if note is not None:
+        others = [item for item in shelved(campaign) if item.solution != present.hash]
+        item = Shelved(present.hash, time.time(), note)
+        vaults.save(campaign.vault.checkout / "shelf.json", [*others, item])
+    return campaign.tree.replace(present, wanted)
+
+
+def restore(campaign: Campaign, name: str | None) -> Snapshot:
+    """`name` is a trial's number or a solution's hash. The default is the last edit put aside."""
+    wanted, present = campaign.snapshot(_find(campaign, name)), campaign.tree.read()
+    if not all(is_within(path, campaign.goal.solution) for path in wanted.files):
+        raise UsageError(
+            f"That solution lies outside {campaign.goal.solution}. Set `solution` back."
+        )
+    if present.hash != wanted.hash:
+        is_incumbent = (
+            campaign.history.started and campaign.history.incumbent.solution == present.hash
+        )
+        if not swap(campaign, present, wanted, None if is_incumbent else "replaced by a restore"):
+            raise UsageError("The solution was being edited meanwhile. Run this again.")
+        if not is_incumbent:
+            log.info("What was there is stored: `goalrun restore %s`", present.hash[:12])
+    return wanted
+
+
+def _find(campaign: Campaign, name: str | None) -> str:
+    trials = campaign.history.trials
+    if name is None:
+        if items := shelved(campaign):
+            return items[-1].solution
+        raise UsageError("No edit has been put aside here. Name a trial: `goalrun restore 3`.")
+    if re.fullmatch("[0-9a-f]{8,64}", name) and len(found := campaign.store.complete(name)) == 1:
+        return found[0]
+    is_trial = re.fullmatch("[0-9]{1,7}", name) and int(name) < len(trials)
+    if is_trial and (solution := trials[int(name)].solution):
+        return solution
+    raise UsageError(
+        f"{name!r} is not a trial with a solution, nor 8 or more characters of a stored solution's "
+        "hash. `goalrun restore --list` shows the edits that were put aside."
+    )

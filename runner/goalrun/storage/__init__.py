@@ -1,0 +1,1 @@
+"""Files by content: checksums, snapshots, the vault and the working tree."""

@@ -1,0 +1,136 @@
+"""What an epoch fixes: checksums of the goal, harness, eval and sealed splits, and their copies."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from goalrun.errors import UsageError, VoidError
+from goalrun.storage import vault as vaults
+from goalrun.storage.trees import (
+    NOT_A_FILE,
+    Checksums,
+    Manifest,
+    copy_files,
+    differences,
+    digest_of,
+    subtree,
+)
+from goalrun.storage.vault import Vault
+from goalrun.text import some
+
+ALWAYS_FROZEN = ("goal.md", "spec.md", "harness", "eval")
+SPLITS = ("dev", "probe", "holdout")
+_SEALED = "(vault)"  # stands for the vault's splits folder in a manifest
+
+
+class Epoch(msgspec.Struct):
+    number: int
+    reason: str
+    paths: list[str]
+    files: Manifest
+    images: dict[str, str] = {}  # by engine
+
+    def has_split(self, split: str) -> bool:
+        return any(path.startswith(f"{_SEALED}/{split}/") for path in self.files)
+
+    def digest_of_split(self, split: str) -> str:
+        return digest_of(subtree(self.files, f"{_SEALED}/{split}"))
+
+
+@dataclass(frozen=True)
+class Views:
+    """Frozen copies of one split, as each sandbox may see it."""
+
+    harness: Path
+    public_inputs: Path  # without scorer_only
+    inputs: Path
+    answers: Path
+
+
+class Freezer:
+    def __init__(self, root: Path, vault: Vault) -> None:
+        self._root = root
+        self._vault = vault
+        self._checksums = Checksums(vault.checkout / "checksums")
+        self._mounted: dict[Path, Manifest] = {}
+
+    def current(self) -> Epoch | None:
+        epochs = (self._vault.part / "epochs").glob("*.json")
+        latest = max(epochs, key=lambda path: int(path.stem), default=None)
+        return vaults.load(latest, Epoch) if latest else None
+
+    def survey(self, number: int, reason: str, extra_paths: Iterable[str]) -> Epoch:
+        """The files as they are now. They are not frozen until `commit`."""
+        paths = list(dict.fromkeys([*ALWAYS_FROZEN, *extra_paths]))
+        files = self._scan(paths)
+        if odd := [path for path, checksum in files.items() if checksum == NOT_A_FILE]:
+            raise UsageError(f"{some(odd)}: a broken link or a special file. Remove or mend it.")
+        return Epoch(number, reason, paths, files)
+
+    def commit(self, epoch: Epoch) -> None:
+        vaults.save(self._vault.part / "epochs" / f"{epoch.number}.json", epoch)
+
+    def verify(self, epoch: Epoch) -> None:
+        """Checks the user's files, and the copies that sandboxes have been given."""
+        if changes := differences(epoch.files, self._scan(epoch.paths)):
+            # A hidden case's name is part of the secret.
+            named = (f"{_without_hidden_name(path)} was {how}" for path, how in changes.items())
+            raise VoidError(
+                f"The score is void: {some(dict.fromkeys(named))} since the campaign was frozen. "
+                "Undo that, or declare the change with `goalrun epoch --reason TEXT`."
+            )
+        for tree, manifest in self._mounted.items():
+            if self._checksums.of_tree(tree) != manifest:
+                raise VoidError(
+                    f"The score is void: the frozen copy in {tree} was changed while in use. "
+                    "Run this again, which makes a new copy."
+                )
+
+    def views(self, epoch: Epoch, split: str, scorer_only: Sequence[str]) -> Views:
+        sealed = self._vault.splits / split
+        if split == "dev":
+            source, inputs = self._root / "eval/dev", subtree(epoch.files, "eval/dev")
+        else:
+            source, inputs = sealed / "inputs", subtree(epoch.files, f"{_SEALED}/{split}/inputs")
+        as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs.items()}
+        answers = subtree(epoch.files, f"{_SEALED}/{split}/answers")
+        return Views(
+            harness=self._copy(self._root / "harness", subtree(epoch.files, "harness")),
+            public_inputs=self._copy(source, subtree(as_dev, "eval/dev", scorer_only)),
+            inputs=self._copy(source, inputs),
+            answers=self._copy(sealed / "answers", answers),
+        )
+
+    def save_checksums(self) -> None:
+        self._checksums.save()
+
+    def _scan(self, paths: Iterable[str]) -> Manifest:
+        sealed = self._checksums.of_tree(self._vault.splits)
+        own = self._checksums.of_paths(self._root, paths)
+        return own | {f"{_SEALED}/{path}": checksum for path, checksum in sealed.items()}
+
+    def _copy(self, source: Path, manifest: Manifest) -> Path:
+        # Named by content alone, so a mount's path does not tell a solution which split it has.
+        tree = self._vault.path / "trees" / digest_of(manifest)
+        if tree in self._mounted:
+            return tree
+        if tree.is_dir() and self._checksums.of_tree(tree) != manifest:
+            shutil.rmtree(tree)
+        if not tree.is_dir():
+            with vaults.drafting(tree) as draft:
+                copy_files(source, manifest, draft)
+                if changes := differences(manifest, Checksums().of_tree(draft)):
+                    raise VoidError(
+                        f"The score is void: {len(changes)} files in {source} changed while they "
+                        "were being frozen. Run this again."
+                    )
+        self._mounted[tree] = manifest
+        return tree
+
+
+def _without_hidden_name(path: str) -> str:
+    place, *rest = path.split("/")
+    return f"a file of the sealed {rest[0]} {rest[1]}" if place == _SEALED and rest[2:] else path

@@ -1,0 +1,171 @@
+"""Folders as lists of checksummed files."""
+
+import fnmatch
+import hashlib
+import os
+import re
+import shutil
+import stat
+import time
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from goalrun.errors import UsageError
+
+Manifest = dict[str, str]  # SHA-256 by relative path
+
+# What editors, file managers and interpreters leave about. It is never checksummed or mounted.
+_LITTER_NAMES = (
+    "__pycache__ *.pyc .pytest_cache .mypy_cache .ruff_cache .ipynb_checkpoints .git .idea .vscode "
+    "*~ .*.sw[a-p] *.swp .#* #*# 4913 .~lock.*# ~$* .DS_Store ._* Thumbs.db desktop.ini "
+    "*:Zone.Identifier"
+)
+is_litter = re.compile("|".join(map(fnmatch.translate, _LITTER_NAMES.split()))).match
+
+# File times come from a coarse clock, so a file changed this recently could change again unseen.
+_SETTLING_NS = 2 * 10**9
+
+
+def walk(
+    root: Path, follow_links: bool, skip: Collection[Path] = ()
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything below `root` but folders and litter, with its relative path."""
+    skipped = set(map(str, skip))
+    pending: list[tuple[str, str, tuple[str, ...]]]
+    pending = [("", str(root), (os.path.realpath(root),))]
+    while pending:
+        prefix, folder, ancestors = pending.pop()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if is_litter(entry.name) or entry.path in skipped:
+                    continue
+                if re.search("[\ud800-\udfff]", entry.name):
+                    raise UsageError(f"The name {entry.path!a} is not UTF-8. Rename the file.")
+                if not entry.is_dir(follow_symlinks=follow_links):
+                    yield prefix + entry.name, entry
+                elif (real := os.path.realpath(entry.path)) in ancestors:
+                    raise UsageError(f"{entry.path} links to a folder above it. Remove the link.")
+                else:
+                    pending.append((f"{prefix}{entry.name}/", entry.path, (*ancestors, real)))
+
+
+def digest_of(manifest: Mapping[str, str]) -> str:
+    return hashlib.sha256(msgspec.json.encode(manifest, order="sorted")).hexdigest()
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + "/")
+
+
+def subtree(manifest: Mapping[str, str], folder: str, hidden: Collection[str] = ()) -> Manifest:
+    return {
+        path[len(folder) + 1 :]: checksum
+        for path, checksum in manifest.items()
+        if path.startswith(folder + "/") and not any(is_within(path, part) for part in hidden)
+    }
+
+
+def differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str]:
+    return {
+        path: "added" if path not in before else "removed" if path not in after else "changed"
+        for path in sorted(before.keys() | after.keys())
+        if before.get(path) != after.get(path)
+    }
+
+
+NOT_A_FILE = "not a regular file"
+
+
+class Checksums:
+    """Hashes a file again only when its inode has changed, which no edit can hide."""
+
+    def __init__(self, cache: Path | None = None) -> None:
+        self._cache = cache
+        self._known: dict[str, tuple[int, int, int, int, str]] = {}
+        self._grown = False
+        if cache and cache.exists():
+            kind = dict[str, tuple[int, int, int, int, str]]
+            self._known = msgspec.msgpack.decode(cache.read_bytes(), type=kind)
+
+    def of_tree(self, root: Path, skip: Collection[Path] = ()) -> Manifest:
+        if not root.is_dir():
+            return {}
+        return {path: self._of(entry.path) for path, entry in walk(root, True, skip)}
+
+    def of_file(self, path: Path) -> Manifest:
+        return {path.name: self._of(str(path))}
+
+    def of_paths(self, root: Path, paths: Iterable[str]) -> Manifest:
+        """Files and folders below `root`. One that does not exist adds nothing."""
+        manifest = {}
+        for path in paths:
+            if (root / path).is_file():
+                manifest[path] = self._of(str(root / path))
+            manifest |= {f"{path}/{name}": it for name, it in self.of_tree(root / path).items()}
+        return manifest
+
+    def save(self) -> None:
+        if self._cache and self._grown:
+            write_atomically(self._cache, msgspec.msgpack.encode(self._known))
+            self._grown = False
+
+    def _of(self, path: str) -> str:
+        try:
+            found = os.stat(path)
+        except FileNotFoundError:
+            return NOT_A_FILE
+        if not stat.S_ISREG(found.st_mode):
+            return NOT_A_FILE
+        identity = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        if (known := self._known.get(path)) and known[:4] == identity:
+            return known[4]
+        settled = time.time_ns() - found.st_ctime_ns > _SETTLING_NS
+        with open(path, "rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        if settled:
+            self._known[path] = (*identity, checksum)
+            self._grown = True
+        return checksum
+
+
+def make_readable_folder(folder: Path) -> None:
+    """Whatever the umask: sandboxes run as another user."""
+    if not folder.is_dir():
+        make_readable_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
+def create_readable(path: Path, mode: int = 0o644) -> BinaryIO:
+    make_readable_folder(path.parent)
+    file = path.open("wb")
+    os.fchmod(file.fileno(), mode)
+    return file
+
+
+def copy_files(source: Path, paths: Iterable[str], target: Path) -> None:
+    """All executable, so that a script works whether or not it kept its run bit."""
+    make_readable_folder(target)
+    for path in paths:
+        make_readable_folder((target / path).parent)
+        shutil.copyfile(source / path, target / path)
+        (target / path).chmod(0o755)
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}~")  # litter, should a kill strand it
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

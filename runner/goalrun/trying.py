@@ -1,0 +1,33 @@
+"""Scoring the working solution without keeping anything."""
+
+from goalrun.campaign import Campaign
+from goalrun.controller import open_lab
+from goalrun.gates.base import Candidate, first_rejection
+from goalrun.gates.structure import ALWAYS
+from goalrun.scoring.measurement import Failure
+from goalrun.scoring.score_line import Score, shortfall
+from goalrun.starting import check_layout, harness_fault, survey
+
+
+def try_working_solution(campaign: Campaign) -> Score | Failure:
+    history, frozen = campaign.history, campaign.freezer.current()
+    if frozen:
+        campaign.freezer.verify(frozen)
+    else:
+        check_layout(campaign)
+    epoch, solution = frozen or survey(campaign), campaign.tree.read()
+    parent = campaign.solution_of(history.incumbent) if history.started else None
+    if rejection := first_rejection(ALWAYS, Candidate(solution, parent)):
+        return Failure(f"it would be rejected: {rejection.reason}")
+    with open_lab(campaign, frozen) as lab:
+        result = lab.pool(epoch).measure(solution).result
+    campaign.freezer.verify(epoch)
+    campaign.freezer.save_checksums()
+    if isinstance(result, Failure):
+        if result.in_scorer and not frozen:
+            raise harness_fault(result)
+        if result.scorer_log:
+            campaign.vault.keep_scorer_log("the working solution", result.scorer_log)
+    elif history.started and (missing := shortfall(result, history.epoch.score)):
+        return Failure(missing)
+    return result
