@@ -23,17 +23,20 @@ class Packing:
         return self.room[self.offered]
 
     def place(self, step, priorities):
-        """False if the priorities are not one finite number for each bin."""
-        try:
-            priorities = np.asarray(priorities, dtype=float)
-        except (TypeError, ValueError):
-            return False
-        if priorities.shape != self.offered.shape or not np.isfinite(priorities).all():
-            return False
         chosen = int(self.offered[priorities.argmax()])
         self.room[chosen] -= self.items[step]
         self.used = max(self.used, chosen + 1)
-        return True
+
+
+def checked(answers, packings):
+    """The answers as arrays, or None unless each has one finite number for each bin offered."""
+    try:
+        arrays = [np.asarray(answer, dtype=float) for answer in answers]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if [array.shape for array in arrays] != [packing.offered.shape for packing in packings]:
+        return None
+    return arrays if np.isfinite(np.concatenate(arrays)).all() else None
 
 
 def score(solution):
@@ -49,9 +52,10 @@ def score(solution):
             [float(packing.items[step]) for packing in active],
             [packing.offer(step) for packing in active],
         )
-        for packing, priorities in zip(active, answers, strict=True):
-            if not packing.place(step, priorities):
-                return {"failure": "priority() must return one finite number for each bin"}
+        if (arrays := checked(answers, active)) is None:
+            return {"failure": "priority() must return one finite number for each bin"}
+        for packing, priorities in zip(active, arrays, strict=True):
+            packing.place(step, priorities)
 
     cases = {packing.name: packing.lower_bound / packing.used for packing in packings}
     categories = {

@@ -38,6 +38,6 @@ def confirm(controller: Controller, trial: Trial) -> events.Event:
     if campaign.goal.deterministic and first.aggregate() != second.aggregate():
         reason = f"goal.md demands determinism, and two runs differ ({both})"
         return events.Rejected(trial.number, "determinism", reason)
-    holds = history.merit(second) > history.merit(history.incumbent.line)
+    holds = history.is_gain(second)
     reason_if_not = None if holds else f"its gain did not repeat ({both})"
     return events.Confirmed(trial.number, second, holds, runs=1, reason=reason_if_not)

@@ -25,7 +25,6 @@ from goalrun.records import events
 from goalrun.records.describe import number, outcome_in_words
 from goalrun.records.history import Cycle, Trial
 from goalrun.scoring.measurement import Measurement
-from goalrun.scoring.score_line import Score
 from goalrun.search.base import Search
 from goalrun.storage.snapshots import Snapshot
 
@@ -144,7 +143,7 @@ class Loop:
         """In the order of proposal, so that the history does not depend on the workers."""
         trial, future = self._in_flight.popleft()
         event = as_event(self._controller, trial, future.result())
-        if isinstance(event, events.Scored) and not self._beats_incumbent(event.score):
+        if isinstance(event, events.Scored) and not self._history.is_gain(event.score):
             event = msgspec.structs.replace(
                 event, score=msgspec.structs.replace(event.score, cases=None)
             )
@@ -155,16 +154,13 @@ class Loop:
         )
         log.debug("Cycle %d, trial %s %s", cycle.number, place, result)
 
-    def _beats_incumbent(self, score: Score) -> bool:
-        return self._history.merit(score) > self._history.merit(self._history.incumbent.line)
-
     def _decide(self, cycle: Cycle) -> Trial | None:
         """The best trial whose gain repeats."""
         while True:
             contenders = [
                 trial
                 for trial in cycle.trials
-                if trial.score and trial.holds is not False and self._beats_incumbent(trial.score)
+                if trial.score and trial.holds is not False and self._history.is_gain(trial.score)
             ]
             best = max(contenders, key=lambda it: self._history.merit(it.line), default=None)
             if best is None or best.holds:

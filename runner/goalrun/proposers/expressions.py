@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -21,11 +22,10 @@ class Scope:
     random: Random
 
     def constant(self) -> ast.expr:
-        size = 10 ** self.random.gauss(0.7, 0.8)
-        return ast.Constant(float(f"{size:.2g}"))
+        return ast.Constant(_rounded(10 ** self.random.gauss(0.5, 0.7)))
 
     def term(self) -> ast.expr:
-        if self.terms and (not self.variables or self.random.random() < 0.6):
+        if self.terms and (not self.variables or self.random.random() < 0.7):
             return self.random.choice(self.terms)
         if self.variables:
             return ast.Name(self.random.choice(self.variables))
@@ -50,26 +50,30 @@ def _build(template: str, *parts: ast.expr) -> ast.expr:
 
 
 def _feature(scope: Scope) -> ast.expr:
-    term, random = scope.term(), scope.random
-    low, high = sorted((scope.constant(), scope.constant()), key=ast.literal_eval)
-    shapes: list[Callable[[], ast.expr]] = [
-        lambda: term,
-        lambda: _build("{} * {}", term, scope.term()),
-        lambda: _build("{} / (abs({}) + {})", scope.term(), term, low),
-        lambda: _build("1 / (abs({}) + {})", term, low),
-        lambda: _build("abs({} - {})", term, high),
-        lambda: _build(
-            f"{{}} {random.choice('<>')} {{}}", term, random.choice([high, scope.term()])
-        ),
-        lambda: _build("({} > {}) * ({} < {})", term, low, term, high),
-        lambda: _build("({} > {}) * ({} < {})", term, low, term, scope.term()),
-        lambda: _build(scope.extreme() + "({}, {})", term, high),
-    ]
-    return random.choice(shapes)()
+    term, other, random = scope.term(), scope.term(), scope.random
+    low = scope.constant()
+    high = ast.Constant(_rounded(ast.literal_eval(low) * 10 ** random.uniform(0.15, 0.8)))
+    # Bands are favoured: they change the result in one range and leave the rest as it works now.
+    shapes: dict[tuple[Any, ...], float] = {
+        ("({} > {}) * ({} < {})", term, low, term, high): 8,
+        ("({} > {}) * ({} < {})", term, low, term, other): 1,
+        (f"{{}} {random.choice('<>')} {{}}", term, random.choice([high, other])): 1,
+        ("{}", term): 0.5,
+        ("{} * {}", term, other): 0.5,
+        ("{} / (abs({}) + {})", other, term, low): 0.5,
+        ("abs({} - {})", term, high): 1,
+        (scope.extreme() + "({}, {})", term, high): 0.5,
+    }
+    ((template, *parts),) = random.choices(list(shapes), list(shapes.values()))
+    return _build(template, *parts)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def add_term(node: ast.expr, scope: Scope) -> ast.expr | None:
-    weight = ast.Constant(float(f"{10 ** scope.random.uniform(-1, 2.5):.2g}"))
+    weight = ast.Constant(_rounded(10 ** scope.random.uniform(-0.5, 3)))
     return _build(f"{{}} {scope.random.choice('+-')} {{}} * {{}}", node, weight, _feature(scope))
 
 

@@ -14,7 +14,7 @@ from goalrun.regions import UnpairedMarkerError, regions_of
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import one_line
 
-DEFAULT_BATCH = 24
+DEFAULT_BATCH = 40
 _ATTEMPTS = 200
 _LARGEST_GROWN = 90  # nodes; past this an expression may only shrink
 _LARGEST_TERM = 7

@@ -102,6 +102,11 @@ class History:
     def merit(self, score: Score) -> float:
         return -score.composite if self.epoch.minimise else score.composite
 
+    def is_gain(self, score: Score) -> bool:
+        """Over the incumbent, and by more than adding in another order could explain."""
+        standing = self.merit(self.incumbent.line)
+        return self.merit(score) - standing > 1e-14 * abs(standing)
+
     def best_of(self, cycle: Cycle) -> Trial:
         """The trial that stands for the cycle: the one kept, or the best that was not."""
         if cycle.kept:

@@ -55,11 +55,14 @@ def serve(path: str, channel: socket.socket) -> None:
             channel.sendall(_answer(module, *wire.receive(incoming)))
 
 
-def _answer(module: ModuleType, name: str, calls: list[Any] | None) -> bytes:
+def _answer(module: ModuleType, name: str, how: str, args: Any, named: Any) -> bytes:
+    reply: tuple[str, Any]
     try:
         member = getattr(module, name)
-        if calls is not None:
-            reply: tuple[str, Any] = ("value", [member(*args, **named) for args, named in calls])
+        if how == "call":
+            reply = ("value", member(*args, **named))
+        elif how == "map":
+            reply = ("value", [member(*row) for row in zip(*args)])
         else:
             reply = ("function", None) if callable(member) else ("value", member)
     except Exception as error:
@@ -94,13 +97,13 @@ class _Caller:
         self._turn = threading.Lock()
         self._exchange(b"")
 
-    def ask(self, name: str, calls: list[Any] | None) -> tuple[str, Any]:
-        kind, value = self._exchange(wire.encode((name, calls)))
+    def ask(self, name: str, how: str, args: Any = None, named: Any = None) -> tuple[str, Any]:
+        kind, value = self._exchange(wire.encode((name, how, args, named)))
         if kind == "raised":
             if not (type(value) is tuple and list(map(type, value)) == [str, str]):
                 self.blame("it sent a malformed reply")
             raise _error_type(value[0])(value[1])
-        if calls is not None and not (type(value) is list and len(value) == len(calls)):
+        if how == "map" and not (type(value) is list and len(value) == min(map(len, args))):
             self.blame("it did not answer every call")
         return kind, value
 
@@ -129,11 +132,11 @@ class RemoteFunction:
         self.__name__ = name
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        return self._caller.ask(self.__name__, [(args, named)])[1][0]
+        return self._caller.ask(self.__name__, "call", args, named)[1]
 
     def map(self, *columns: Any) -> list[Any]:
         """As `list(map(function, *columns))`, in one crossing. The solution gets all at once."""
-        results: list[Any] = self._caller.ask(self.__name__, [(a, {}) for a in zip(*columns)])[1]
+        results: list[Any] = self._caller.ask(self.__name__, "map", list(map(list, columns)))[1]
         return results
 
 
@@ -144,7 +147,7 @@ class RemoteModule:
         self.__caller = caller
 
     def __getattr__(self, name: str) -> Any:
-        kind, value = self.__caller.ask(name, None)
+        kind, value = self.__caller.ask(name, "get")
         if kind == "function":
             value = self.__dict__[name] = RemoteFunction(self.__caller, name)
         return value

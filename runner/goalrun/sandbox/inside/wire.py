@@ -6,6 +6,7 @@ behaviour of its own can arrive, whatever the other side sends.
 
 from __future__ import annotations
 
+import itertools
 import math
 import struct
 import sys
@@ -44,7 +45,7 @@ def receive(stream: BinaryIO) -> Any:
     body = _read(stream, size)
     try:
         value, end = _take(body, 0, 0)
-    except (struct.error, ValueError, TypeError, OverflowError, ImportError) as error:
+    except (struct.error, ValueError, IndexError, TypeError, OverflowError, ImportError) as error:
         raise WireError(f"a message could not be decoded ({type(error).__name__})") from None
     if end != size:
         raise WireError("a message has the wrong length")
@@ -95,6 +96,8 @@ def _put(value: Any, parts: list[bytes], depth: int) -> None:
         _put_bytes(b"b", bytes(value), parts)
     elif isinstance(value, complex):
         parts += (b"c", _COMPLEX.pack(value.real, value.imag))
+    elif type(value) is list and len(value) > 3 and _put_alike(value, numpy, parts, depth):
+        pass
     elif isinstance(value, dict):
         _put_items(b"d", [part for pair in value.items() for part in pair], parts, depth)
     else:
@@ -113,6 +116,25 @@ def _put_items(tag: bytes, items: Any, parts: list[bytes], depth: int) -> None:
     parts += (tag, _COUNT.pack(len(items)))
     for item in items:
         _put(item, parts, depth + 1)
+
+
+def _put_alike(items: list[Any], numpy: Any, parts: list[bytes], depth: int) -> bool:
+    """A list of floats, of small integers or of like vectors goes as one block: far quicker."""
+    kinds = set(map(type, items))
+    if kinds == {float}:
+        _put_bytes(b"D", struct.pack(f"<{len(items)}d", *items), parts)
+    elif kinds == {int} and min(items) >= -(2**63) and max(items) < 2**63:
+        _put_bytes(b"Q", struct.pack(f"<{len(items)}q", *items), parts)
+    elif numpy and kinds == {numpy.ndarray}:
+        if {(item.dtype, item.ndim) for item in items} != {(items[0].dtype, 1)}:
+            return False
+        lengths = list(map(len, items))
+        _check_size(sum(lengths) * items[0].itemsize)
+        _put_bytes(b"V", struct.pack(f"<{len(items)}q", *lengths), parts)
+        _put_array(numpy.concatenate(items, dtype=items[0].dtype), numpy, parts, depth)
+    else:
+        return False
+    return True
 
 
 def _put_array(value: Any, numpy: Any, parts: list[bytes], depth: int) -> None:
@@ -159,6 +181,12 @@ def _take(data: bytes, at: int, depth: int) -> tuple[Any, int]:
         return body, at
     if tag == b"I":
         return int.from_bytes(body, "little", signed=True), at
+    if tag in (b"D", b"Q"):
+        return list(struct.unpack(f"<{count // 8}{tag.lower().decode()}", body)), at
+    if tag == b"V" and data[at : at + 1] == b"a":
+        joined, at = _take(data, at, depth)
+        ends = [0, *itertools.accumulate(struct.unpack(f"<{count // 8}q", body))]
+        return [joined[start:end] for start, end in zip(ends, ends[1:])], at
     if tag in (b"a", b"g"):
         array, at = _take_array(body, data, at)
         return (array if tag == b"a" else array[()]), at

@@ -1,0 +1,46 @@
+"""What the benchmarks share: a throwaway campaign, and the real command."""
+
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[1]
+SANDBOXES = ("docker", "bubblewrap")
+
+
+@contextlib.contextmanager
+def scratch_campaign(files=None):
+    """With a vault of its own. Without `files`, it is a copy of the default campaign."""
+    with tempfile.TemporaryDirectory() as base:
+        root = Path(base, "campaign")
+        root.mkdir()
+        os.environ["GOALRUN_VAULT"] = f"{base}/vault"
+        for name, text in (files or {}).items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        for name in () if files else ("goal.md", "spec.md", "harness", "eval", "solution"):
+            source = REPOSITORY / name
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, root / name)
+        yield root
+
+
+def goalrun(root, *words):
+    """The command's JSON result, and its wall-clock seconds."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "goalrun", *map(str, words), "--json"]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    if done.returncode > 1:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout), time.perf_counter() - began
+
+
+def spread(values, digits=1):
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"

@@ -1,0 +1,69 @@
+import functools
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support.model_server import ModelServer
+from support.needs import docker_image, need
+from support.project import Project
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("GOALRUN_", "OPENAI_", "MLFLOW_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GOALRUN_VAULT", str(tmp_path / "vault"))
+    monkeypatch.setenv("GOALRUN_MLFLOW", "false")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
+
+
+def use_sandbox(name, monkeypatch):
+    need(docker_image() if name == "docker" else shutil.which("bwrap"), name)
+    monkeypatch.setenv("GOALRUN_SANDBOX", name)
+    return name
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def sandbox(request, monkeypatch):
+    """Runs the test under each sandbox."""
+    return use_sandbox(request.param, monkeypatch)
+
+
+@pytest.fixture
+def docker(monkeypatch):
+    from goalrun.sandbox.docker import connect
+
+    use_sandbox("docker", monkeypatch)
+    return connect()
+
+
+@pytest.fixture
+def new_project(tmp_path, monkeypatch, isolated):
+    """Tests that are not about a sandbox use the quicker one."""
+    if "GOALRUN_SANDBOX" not in os.environ:
+        monkeypatch.setenv("GOALRUN_SANDBOX", "bubblewrap" if shutil.which("bwrap") else "docker")
+    return functools.partial(Project, tmp_path)
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project().with_files_task()
+
+
+@pytest.fixture
+def calls_project(new_project):
+    return new_project().with_calls_task()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with ModelServer() as running:
+        monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test-key-1234")
+        yield running

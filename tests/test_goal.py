@@ -1,0 +1,255 @@
+import contextlib
+import textwrap
+
+import pytest
+from goalrun.errors import UsageError
+from goalrun.goal.parse import parse_goal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.project import REPOSITORY
+
+DEFAULT = (REPOSITORY / "goal.md").read_text()
+
+
+def parse(text):
+    return parse_goal(textwrap.dedent(text).lstrip("\n"))
+
+
+def value(goal, name):
+    for part in name.split("."):
+        goal = getattr(goal, part)
+    return goal
+
+
+def refusal(text):
+    with pytest.raises(UsageError) as caught:
+        parse(text)
+    return str(caught.value)
+
+
+def test_the_default_goal_states_every_kind_of_rule():
+    goal = parse(DEFAULT)
+    expected = {
+        "bar.composite": 0.955,
+        "bar.category_floor": 0.94,
+        "bar.probe_gap": 0.015,
+        "holdout.calls": 6,
+        "holdout.hours": 48,
+        "budget.cycles": 100,
+        "saturation_cycles": 20,
+        "spiral_cycles": 3,
+        "stall_rule": True,
+        "explore_every": 5,
+        "reread_after": 3,
+        "report_hours": 24,
+        "deterministic": True,
+        "minimise": False,
+        "anti_goals.identifiers": True,
+        "anti_goals.scorer_probing": True,
+        "anti_goals.data_file": 16_000,
+        "anti_goals.literals": 50,
+        "limits.memory": 2**30,
+        "score_function": ("harness/grade.py", "score"),
+    }
+    assert {name: value(goal, name) for name in expected} == expected
+    assert len({clause.section for clause in goal.clauses} - {"front_matter"}) == 8
+
+
+@pytest.mark.parametrize(
+    ("heading", "sentence", "expected"),
+    [
+        ("/bar", "- Holdout composite **≥ 0.8**", {"bar.composite": 0.8, "minimise": False}),
+        ("Bar", "At least 80 percent on the held-out set.", {"bar.composite": 0.8}),
+        ("Bar", "0.8", {"bar.composite": 0.8}),
+        ("Bar", "Composite of .8 or higher", {"bar.composite": 0.8, "bar.exclusive": set()}),
+        ("Bar", "Score above 80", {"bar.composite": 80, "bar.exclusive": {"composite"}}),
+        ("Bar", "composite >= -1.5", {"bar.composite": -1.5}),
+        ("Bar", "Composite ≥ ~~0.9~~ 0.8 <!-- was 0.7 -->", {"bar.composite": 0.8}),
+        ("Bar: 0.8", "", {"bar.composite": 0.8}),
+        ("Bar", "| Metric | Needs |\n|--|--|\n| composite | ≥ 0.8 |", {"bar.composite": 0.8}),
+        ("Bar", "None yet.", {"bar.composite": None}),
+        ("Acceptance criteria", "rmse < 1e-3", {"bar.composite": 0.001, "minimise": True}),
+        ("Target", "**Bar: top-1 ≥\n0.8 on holdout.**", {"bar.composite": 0.8}),
+        ("Target", "Sort 300 items into 12 bins with a progress bar.", {"bar.composite": None}),
+        ("Target", "> The bar is 0.8.", {"bar.composite": None}),
+        ("Target", "Minimize `val_loss`.", {"minimise": True}),
+        ("Target", "Minimise waste.\n\nBar: 0.8. Higher is better.", {"minimise": False}),
+        ("Bar", "Each category must be at least 70%.", {"bar.category_floor": 0.7}),
+        ("Bar", "No category may fall below 0.7.", {"bar.category_floor": 0.7}),
+        ("Bar", "Composite ≥ 0.8 and probe gap at most 0.1", {"bar.probe_gap": 0.1}),
+        ("Eval", "The holdout may be used twice a day.", {"holdout.calls": 2, "holdout.hours": 24}),
+        (
+            "Eval",
+            "Holdout: twenty-four runs per week, 30 in total.",
+            {"holdout.calls": 24, "holdout.total": 30},
+        ),
+        ("Eval", "The holdout has 300 cases.", {"holdout.calls": None}),
+        (
+            "Budget",
+            "- 1,000 trials\n- 2M tokens\n- $12.50",
+            {"budget.trials": 1000, "budget.tokens": 2 * 10**6, "budget.dollars": 12.5},
+        ),
+        ("Constraints", "Spend at most 20 dollars.", {"budget.dollars": 20}),
+        ("Constraints", "At most 50 cycles.", {"budget.cycles": 50}),
+        (
+            "Constraints",
+            "Time limit: 5 minutes per trial.",
+            {"limits.seconds": 300, "budget.hours": None},
+        ),
+        ("Constraints", "Each reply may use at most 200 tokens.", {"budget.tokens": None}),
+        ("Constraints", "The solution need not be deterministic.", {"deterministic": False}),
+        (
+            "Stopping",
+            "Stop after 90 minutes, or after ten cycles without improvement.",
+            {"budget.hours": 1.5, "saturation_cycles": 10, "budget.cycles": None},
+        ),
+        ("Stop", "- Gain below 0.01 for 4 cycles", {"saturation_cycles": 4, "min_gain": 0.01}),
+        ("Entropy", "Explore every other cycle.", {"explore_every": 2}),
+        ("Anti-goals", "- No data file above a small size.", {"anti_goals.data_file": 32_000}),
+    ],
+)
+def test_a_rule_is_read_as_people_write_it(heading, sentence, expected):
+    goal = parse_goal(f"## {heading}\n\n{sentence}\n")
+    assert {name: value(goal, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("heading", "sentence"),
+    [
+        ("Bar", "- Roughly 0.8, perhaps 0.9."),
+        ("Bar", "Composite ≥ 0,85"),
+        ("Bar", "Composite between 0.8 and 0.9"),
+        ("Bar", "Composite must not be below 0.8"),
+        ("Bar", "Dev composite ≥ 0.8"),
+        ("Bar", "The interval's lower bound ≥ 0.8"),
+        ("Bar", "Latency ≤ 200 ms"),
+        ("Bar", "Composite ≥ 0.8 or every category ≥ 0.7"),
+        ("Bar", "failingCount ≤ 0"),
+        ("Bar", "- Better than last week"),
+        ("Bar", "As high as it will go."),
+        ("Target", "The bar is about 0.9."),
+        ("Target", "Minimise the number of bins."),
+        ("Eval", "The holdout is limited to 3 looks a fortnight."),
+        ("Constraints", "Budget: 3 GPU-days."),
+        ("Constraints", "Training has a time budget of 5 minutes."),
+        ("Constraints", "Budget: 0 cycles."),
+        ("Stop conditions", "- The tests pass."),
+        ("Stop conditions", "Stop when progress slows."),
+        ("Stop conditions", "Stop after 9 cycles or when it looks done."),
+        ("Stop conditions", "- Bar reached."),
+        ("Entropy", "- Exploration quota: 1 in 5."),
+    ],
+)
+def test_a_rule_that_cannot_be_read_is_refused_with_its_line(heading, sentence):
+    assert "goal.md:3:" in refusal(f"## {heading}\n\n{sentence}\n")
+
+
+def test_a_refusal_shows_wording_that_is_accepted():
+    for heading, sentence in [
+        ("Bar", "Nearly 1.0"),
+        ("Stop", "- When bored"),
+        ("Budget", "- Lots"),
+    ]:
+        message = refusal(f"## {heading}\n{sentence}")
+        examples = message.partition("Write it like")[2].partition("If it is")[0].split("`")[1::2]
+        assert examples
+        parse_goal(f"Bar: 0.95\n\n## {heading}\n" + "".join(f"- {it}\n" for it in examples))
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("## Bar\nHoldout ≥ 0.9\n\n## Stop\n- Bar reached: holdout ≥ 0.8", (2, 5)),
+        ("---\nbar:\n  composite: 0.7\n---\n## Bar\nHoldout ≥ 0.9", (3, 6)),
+        ("## Bar\n- precision ≥ 0.9\n- recall ≥ 0.9", (2, 3)),
+        ("Lower is better.\n\n## Bar\nComposite ≥ 0.9", (1, 4)),
+    ],
+)
+def test_statements_that_disagree_are_refused_with_both_lines(text, lines):
+    assert "goal.md:{} and goal.md:{}".format(*lines) in refusal(text)
+
+
+def test_front_matter_may_state_or_repeat_a_rule():
+    goal = parse("---\nbar: {composite: 0.9, probe_gap: 1e-2}\nexplore_every: 4\n---\n## Bar\n90%")
+    assert (goal.bar.composite, goal.bar.probe_gap, goal.explore_every) == (0.9, 0.01, 4)
+
+
+@pytest.mark.parametrize(
+    ("front", "expected"),
+    [
+        ("run: a\nsoluton: x", "goal.md:3: `soluton` is not a setting. The nearest is `solution`"),
+        (
+            "limits:\n  secs: 3",
+            "goal.md:3: `limits.secs` is not a setting. The nearest is `limits.seconds`",
+        ),
+        ("memory: 1GiB", "The nearest is `limits.memory`"),
+        ("limits: {memory: 2}", "such as 512MiB"),
+        ("limits: {seconds: .nan}", "finite"),
+        ("run: a\nrun: b", "goal.md:3: `run` is also set on line 2"),
+        ("run: a: b", "goal.md:2: this is not valid YAML"),
+        ("run: &a x\nscore: *a", "aliases"),
+        ("solution: ../other", "below the campaign's folder"),
+        ("holdout: {calls: 3}", "hours"),
+        ("image: a\ndockerfile: b", "not both"),
+    ],
+)
+def test_bad_front_matter_is_refused_with_the_remedy(front, expected):
+    assert expected in refusal(f"---\n{front}\n---\n# Goal")
+
+
+def test_unclosed_front_matter_and_run_together_lines_name_their_cause():
+    assert "never closed" in refusal("---\nrun: x\n# Goal")
+    assert "run together" in refusal("Notes first. ## /bar - Holdout ≥ 0.9")
+
+
+def test_only_a_clause_that_is_wholly_enforced_is_called_enforced():
+    goal = parse("""
+        ## Constraints
+        - No network.
+        - No network, and no use of SciPy.
+        - `tests/` is read-only.
+        - `harness/` is read-only. Keep
+          it short. Be kind.
+    """)
+    assert [(it.line, it.enforced) for it in goal.clauses] == [
+        (2, True), (3, False), (4, False), (5, True), (5, False), (6, False)
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        DEFAULT.replace("\n", "\r\n").encode(),
+        DEFAULT.encode("utf-8-sig"),
+        DEFAULT.replace("\n", "  \n").encode(),
+        DEFAULT.replace("≥ ", "≥\u00a0").replace("\n- ", "\n* ").encode(),
+    ],
+    ids=["CRLF", "BOM", "trailing spaces", "pasted"],
+)
+def test_a_goal_saved_another_way_gives_the_same_rules(new_project, saved):
+    project = new_project().as_default_campaign()
+    clean = project.ok("check")
+    (project.root / "goal.md").write_bytes(saved)
+    assert project.ok("check") == clean
+
+
+def test_a_goal_in_another_encoding_or_past_the_limit_is_refused(project):
+    (project.root / "goal.md").write_bytes("# Goal\n\ncafé".encode("cp1252"))
+    assert "goal.md:3: this is not UTF-8" in project.error(2, "check")
+    project.write("goal.md", "x" * 2**20)
+    assert "over the limit" in project.error(2, "check")
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.sampled_from([*DEFAULT.split(" "), "\n", "\n## ", "0", "1e999", "-", "%", "$"]),
+        max_size=25,
+    )
+)
+def test_any_text_gives_a_goal_or_a_clear_refusal(words):
+    for heading in ("", "## Bar\n", "## Stop\n", "---\n"):
+        with contextlib.suppress(UsageError):
+            goal = parse_goal(heading + " ".join(words))
+            assert all(clause.line >= 1 for clause in goal.clauses)
+            assert goal.bar.composite is None or abs(goal.bar.composite) < float("inf")

@@ -1,0 +1,128 @@
+"""The two things that cross the wall: values, and the score line."""
+
+import contextlib
+import io
+import struct
+
+import numpy as np
+import pytest
+from goalrun.sandbox.inside import wire
+from goalrun.scoring.score_line import BadScoreLineError, DeclaredFailureError, parse_score_line
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
+VALUES = st.recursive(
+    ATOMS | st.complex_numbers() | st.lists(st.floats()) | st.lists(st.integers()),
+    lambda inner: (
+        st.lists(inner)
+        | st.tuples(inner, inner)
+        | st.dictionaries(st.text() | st.integers(), inner)
+    ),
+    max_leaves=12,
+)
+
+
+def across(value):
+    return wire.receive(io.BytesIO(wire.encode(value)))
+
+
+@given(VALUES)
+def test_plain_values_arrive_as_they_left(value):
+    assert repr(across(value)) == repr(value)
+
+
+@given(
+    arrays.arrays(
+        arrays.scalar_dtypes() | arrays.unicode_string_dtypes(),
+        arrays.array_shapes(min_dims=0, min_side=0),
+    )
+)
+def test_arrays_arrive_alone_or_in_lists_with_their_type_and_shape(array):
+    for sent, arrived in [(array.T, across(array.T)), *((array, it) for it in across([array] * 4))]:
+        assert (arrived.dtype, arrived.shape, arrived.tobytes()) == (
+            sent.dtype,
+            sent.shape,
+            sent.tobytes(),
+        )
+        assert arrived.flags.writeable
+
+
+def test_scalars_sets_and_ragged_lists_cross():
+    assert type(across(np.float32(2))) is np.float32 and across({1, 2}) == {1, 2}
+    ragged = [np.arange(n) for n in range(5)]
+    assert [it.tolist() for it in across(ragged)] == [it.tolist() for it in ragged]
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else []
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        print,
+        iter([]),
+        np.array([print]),
+        np.ma.masked_array([1], [True]),
+        nested(99),
+        np.broadcast_to(0.0, 2**30),
+    ],
+    ids=["function", "lazy", "objects", "masked", "deep", "huge"],
+)
+def test_anything_else_is_refused(value):
+    with pytest.raises(wire.WireError):
+        wire.encode(value)
+
+
+@settings(max_examples=500)
+@given(st.lists(st.tuples(st.integers(4, 200), st.integers(0, 255)), min_size=1, max_size=3))
+def test_a_damaged_message_is_refused_or_is_still_plain_data(damage):
+    message = bytearray(
+        wire.encode({"a": [np.ones(2)] * 4, (1, "b"): [np.int8(1), {2.5}, [1, 2, 3, 4]]})
+    )
+    for place, byte in damage:
+        message[max(4, place % len(message))] = byte
+    with contextlib.suppress(wire.WireError):
+        assert wire.encode(wire.receive(io.BytesIO(message)))
+
+
+@pytest.mark.parametrize(
+    "body", [b"l\xff\xff\xff\xff", b"l\x01\0\0\0" * 9999, b"a\x02\0\0\0|O\0\0\0\0" + b"x" * 8]
+)
+def test_a_hostile_message_is_refused(body):
+    with pytest.raises(wire.WireError):
+        wire.receive(io.BytesIO(struct.pack("<I", len(body)) + body))
+
+
+def test_the_score_line_is_found_among_logs():
+    printed = (
+        b'warming up\n{"step": 1}\r\n{"composite": 1, "cases": [1, 0], "other": 2}\r\n\xff done\n'
+    )
+    score = parse_score_line(printed)
+    assert (score.composite, score.cases, score.failing_count) == (1, {"0": 1, "1": 0}, None)
+    with pytest.raises(DeclaredFailureError, match="too big"):
+        parse_score_line(b'{"failure": "too big"}')
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "",
+        '{"composite": NaN}',
+        '{"composite": 1e999}',
+        '{"composite": ' + "9" * 400 + "}",
+        '{"composite": true}',
+        '{"composite": "1"}',
+        '{"composite": 1, "categories": {"a": -Infinity}}',
+        '{"composite": 1, "categories": [1]}',
+        '{"composite": 1, "categories": {"\\u001b": 1}}',
+        '{"composite": 1, "failingCount": -1}',
+        '{"composite": 1, "failingCount": 0.5}',
+        '{"composite": 0}\n{"composite": 1}',
+    ],
+)
+def test_a_bad_score_line_is_never_a_number(printed):
+    with pytest.raises(BadScoreLineError):
+        parse_score_line(printed.encode())
