@@ -7,13 +7,13 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle run status ui setup image test test-model lint bench
+.PHONY: cycle brief run accept status ui setup image test test-model lint bench
 .SILENT:
 
 cycle: setup
 	$(GOALRUN) cycle --message="$$GOALRUN_MESSAGE" $(ARGS)
 
-run status ui image: setup
+brief run accept status ui image: setup
 	$(GOALRUN) $@ $(ARGS)
 
 setup: .venv/installed
@@ -51,3 +51,4 @@ lint: .venv/dev-installed
 bench: setup
 	$(BIN)/python benchmarks/warm_trial.py
 	$(BIN)/python benchmarks/default_campaign.py
+	$(BIN)/python benchmarks/simulate_rules.py

@@ -35,7 +35,7 @@ def test_the_default_goal_states_every_kind_of_rule():
         "bar.probe_gap": 0.015,
         "holdout.calls": 6,
         "holdout.hours": 48,
-        "budget.cycles": 100,
+        "budget.hours": 8,
         "saturation_cycles": 20,
         "spiral_cycles": 3,
         "stall_rule": True,

@@ -1,4 +1,4 @@
-"""The check that a gain repeats."""
+"""The check that a gain repeats: once if scores are exact, in pairs on fresh seeds if they are noisy."""
 
 import logging
 
@@ -6,38 +6,86 @@ from goalrun.controller import Controller
 from goalrun.records import events
 from goalrun.records.describe import number
 from goalrun.records.history import Trial
+from goalrun.rules.noise import is_real_gain, mean_score
 from goalrun.scoring.measurement import Failure, Measurement
-from goalrun.scoring.score_line import shortfall
+from goalrun.scoring.score_line import Score, shortfall
 
 log = logging.getLogger(__name__)
 
+Result = events.Scored | events.Failed | events.Rejected
 
-def as_event(
-    controller: Controller, trial: Trial, run: Measurement
-) -> events.Scored | events.Failed:
+
+def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
     result = run.result
     if not isinstance(result, Failure):
         if not (missing := shortfall(result, controller.history.epoch.score)):
             return events.Scored(trial.number, result, run.seconds, run.log)
         result = Failure(missing)
+    if result.rule:
+        return events.Rejected(trial.number, result.rule, result.reason)
     if result.scorer_log:
         controller.campaign.vault.keep_scorer_log(f"trial {trial.number}", result.scorer_log)
     return events.Failed(trial.number, result.reason, run.seconds, run.log)
 
 
-def confirm(controller: Controller, trial: Trial) -> events.Event:
-    campaign, history = controller.campaign, controller.history
-    level = logging.INFO if campaign.goal.is_long else logging.DEBUG
-    log.log(level, "Running trial %d again, to see whether its gain repeats", trial.number)
-    run = controller.lab.pool(controller.frozen).measure(campaign.solution_of(trial))
-    again = as_event(controller, trial, run)
-    if isinstance(again, events.Failed):
-        return events.Failed(trial.number, f"on a second run, {again.reason}", run.seconds, run.log)
-    first, second = trial.line, again.score
-    both = f"{number(first.composite)}, then {number(second.composite)}"
-    if campaign.goal.deterministic and first.aggregate() != second.aggregate():
-        reason = f"goal.md demands determinism, and two runs differ ({both})"
-        return events.Rejected(trial.number, "determinism", reason)
-    holds = history.is_gain(second)
+class _SecondRunFailedError(Exception):
+    pass
+
+
+def confirm(controller: Controller, trial: Trial, must_gain: bool) -> events.Event:
+    """A clean-up need not gain, but its score must be as sure as any other."""
+    goal, history = controller.campaign.goal, controller.history
+    try:
+        if history.is_noisy and goal.pairs:
+            return _in_pairs(controller, trial, must_gain, runs=0)
+        _announce(controller, trial, f"Running trial {trial.number} again, to see if it repeats", 1)
+        (second,) = _scores(controller, trial, [controller.fresh_seed(f"again {trial.number}")])
+        both = f"{number(trial.line.composite)}, then {number(second.composite)}"
+        if not second.repeats(trial.line):
+            if goal.deterministic:
+                reason = f"goal.md demands determinism, and two runs differ ({both})"
+                return events.Rejected(trial.number, "determinism", reason)
+            if goal.pairs and (history.is_gain(second) or not must_gain):
+                return _in_pairs(controller, trial, must_gain, runs=1)
+    except _SecondRunFailedError as error:
+        return events.Failed(trial.number, f"when it was run again, {error}")
+    holds = history.is_gain(second) or not must_gain
     reason_if_not = None if holds else f"its gain did not repeat ({both})"
     return events.Confirmed(trial.number, second, holds, runs=1, reason=reason_if_not)
+
+
+def _in_pairs(controller: Controller, trial: Trial, must_gain: bool, runs: int) -> events.Confirmed:
+    history, pairs = controller.history, controller.campaign.goal.pairs
+    doing = (
+        f"Scores are noisy: running trial {trial.number} and the incumbent on {pairs} fresh seeds"
+    )
+    _announce(controller, trial, doing, 2 * pairs)
+    seeds = [controller.fresh_seed(f"pair {trial.number} {index}") for index in range(pairs)]
+    ours = _scores(controller, trial, seeds)
+    score = mean_score(ours)
+    try:
+        theirs = _scores(controller, history.incumbent, seeds)
+    except _SecondRunFailedError:
+        theirs = [history.incumbent.line] * pairs  # its failure is no credit to the challenger
+    gains = [history.merit(a) - history.merit(b) for a, b in zip(ours, theirs, strict=True)]
+    holds = not must_gain or is_real_gain(gains, history.comparisons)
+    gained = number(sum(gains) / pairs)
+    reason = None if holds else f"its gain of {gained} over {pairs} paired runs is within the noise"
+    return events.Confirmed(trial.number, score, holds, runs + 2 * pairs, reason, tuple(gains))
+
+
+def _scores(controller: Controller, trial: Trial, seeds: list[int]) -> list[Score]:
+    pool, solution = controller.lab.pool(controller.frozen), controller.campaign.solution_of(trial)
+    runs = [pool.submit(solution, seed) for seed in seeds]
+    scores = []
+    for event in [as_event(controller, trial, run.result()) for run in runs]:
+        if not isinstance(event, events.Scored):
+            raise _SecondRunFailedError(event.reason)
+        scores.append(event.score)
+    return scores
+
+
+def _announce(controller: Controller, trial: Trial, doing: str, runs: int) -> None:
+    costly = runs > 1 or controller.campaign.goal.is_long
+    cost = f"{runs} more run{'s' * (runs > 1)}, about {runs * trial.seconds:.0f} s"
+    log.log(logging.INFO if costly else logging.DEBUG, "%s (%s)", doing, cost)

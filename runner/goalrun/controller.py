@@ -3,11 +3,14 @@
 import contextlib
 import logging
 import secrets
+import time
 from collections.abc import Iterator
 from functools import cached_property
 
 from goalrun.campaign import Campaign
 from goalrun.errors import VoidError
+from goalrun.gates.base import Gate
+from goalrun.gates.choose import gates_for
 from goalrun.locking import locked
 from goalrun.records import events
 from goalrun.records.derived import Derived
@@ -45,6 +48,7 @@ class Controller:
         self.history = campaign.history
         self.derived = derived
         self._resources = resources
+        self.paused_seconds = 0.0
         self.epoch: Epoch | None = campaign.freezer.current()
 
     @cached_property
@@ -56,6 +60,21 @@ class Controller:
     def frozen(self) -> Epoch:
         assert self.epoch
         return self.epoch
+
+    @cached_property
+    def gates(self) -> list[tuple[str, Gate]]:
+        return gates_for(self.campaign, self.history.epoch.score)
+
+    def fresh_seed(self, purpose: str) -> int:
+        """One that no proposer can foresee, and that a resumed cycle finds again."""
+        if self.campaign.goal.deterministic:
+            return 0
+        return self.campaign.vault.secret(f"{self.history.opened} {purpose}") % 2**31
+
+    def pause(self, seconds: float) -> None:
+        """Waits out a fault of the environment, which is no part of the active runtime."""
+        time.sleep(seconds)
+        self.paused_seconds += seconds
 
     def record(self, event: events.Event) -> None:
         if not self.history.opened:

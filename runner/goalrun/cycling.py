@@ -6,12 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from goalrun.controller import Controller
-from goalrun.errors import BudgetSpentError, UsageError
+from goalrun.errors import BudgetSpentError, RefusedError, UsageError
+from goalrun.holdout.accepting import accept
 from goalrun.loop import Loop
 from goalrun.proposers.base import Proposer
 from goalrun.proposers.choose import automatic_proposer
 from goalrun.proposers.working_tree import WorkingTreeProposer
-from goalrun.records.history import Cycle
+from goalrun.records import events
+from goalrun.records.describe import verdict_lines
+from goalrun.records.history import Cycle, History
+from goalrun.rules import stops
+from goalrun.rules.bar import clears
 from goalrun.search.local import local
 from goalrun.starting import ensure_started
 
@@ -32,13 +37,20 @@ class Caps:
 
     cycles: int | None = None
     trials: int | None = None
+    early_stop: bool = True
+
+    def reached(self, history: History) -> bool:
+        counts = ((self.cycles, history.cycle_count), (self.trials, history.trial_count))
+        return any(cap is not None and count >= cap for cap, count in counts)
 
 
 class _Cycler:
-    def __init__(self, controller: Controller, patience: float) -> None:
+    def __init__(self, controller: Controller, patience: float, early_stop: bool = True) -> None:
         ensure_started(controller)
         self._controller = controller
         self._history = controller.history
+        self._campaign = controller.campaign
+        self._early_stop = early_stop
         self._patience = patience
         self._loop = Loop(controller, local)
         self._loop.check_out()
@@ -55,15 +67,37 @@ class _Cycler:
         log.info("Resuming cycle %d", cycle.number)
         proposer = self._automatic if len(cycle.trials) < cycle.began.size else None
         same = proposer and proposer.name == cycle.began.proposer
-        return self._loop.finish(proposer if same else None)
+        return self._finish(proposer if same else None)
 
     def is_edited(self) -> bool:
-        return self._controller.campaign.tree.read().hash != self._history.incumbent.solution
+        return self._campaign.tree.read().hash != self._history.incumbent.solution
+
+    def has_stopped(self) -> bool:
+        """Applies the stop rules, and records a new stop."""
+        controller, stop = self._controller, self._history.stopped
+        if stop and (self._early_stop or stop.reason == "budget"):
+            return True
+        rules = [*(stops.EARLY if self._early_stop else ()), *stops.ALWAYS]
+        if stop := next(filter(None, (rule(self._campaign) for rule in rules)), None):
+            self.stop(stop)
+        controller.derived.update()
+        return bool(stop)
+
+    def stop(self, stop: events.Stopped) -> None:
+        self._controller.record(stop)
+        self._controller.commit()
+
+    def refuse_if_stopped(self) -> None:
+        if self.has_stopped() and (stop := self._history.stopped):
+            raise RefusedError(
+                f"The campaign has stopped ({stop.reason}): {stop.detail}. LOG.md has the closing "
+                "report. To go on, revise what stopped it and run `goalrun epoch --reason TEXT`."
+            )
 
     def next(
         self, most_trials: int | None, message: str | None = None, next_idea: str | None = None
     ) -> Cycle | None:
-        tree = self._controller.campaign.tree.read()
+        tree = self._campaign.tree.read()
         proposer: Proposer | None = WorkingTreeProposer(tree, message, next_idea)
         special = [path for path, file in tree.files.items() if file.kind == "special"]
         if special and tree.hash in self._history.tried:
@@ -72,37 +106,97 @@ class _Cycler:
             proposer = self._automatic
         if proposer is None:
             return None
+        if allowed := self._campaign.goal.budget.trials:
+            most_trials = min(most_trials or allowed, allowed - self._history.trial_count)
         log.info("Cycle %d: %s proposes", len(self._history.cycles), proposer.name)
         self._loop.begin(proposer, tree, most_trials)
-        return self._loop.finish(proposer)
+        try:
+            return self._finish(proposer)
+        except BudgetSpentError as error:
+            if error.is_goals:
+                self.stop(events.Stopped("budget", error.detail))
+            raise
+
+    def _finish(self, proposer: Proposer | None) -> Cycle:
+        cycle, every = self._loop.finish(proposer), self._campaign.goal.report_hours
+        if (
+            every
+            and (hours := self._history.seconds / 3600 // every * every)
+            > self._history.reported_hours
+        ):
+            self._controller.record(events.InterimDue(hours))
+        return cycle
 
 
 def one_cycle(controller: Controller, message: str | None, next_idea: str | None) -> Cycle | None:
     """None if there is nobody to propose."""
     cycler = _Cycler(controller, _CYCLE_PATIENCE)
-    resumed = cycler.resume()
-    if resumed and not cycler.is_edited():
-        return resumed
-    return cycler.next(None, message, next_idea)
+    cycle = cycler.resume()
+    if not cycle or (cycler.is_edited() and not cycler.has_stopped()):
+        cycler.refuse_if_stopped()
+        cycle = cycler.next(None, message, next_idea)
+    cycler.has_stopped()
+    return cycle
 
 
 def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -> None:
-    settings, history = controller.campaign.settings, controller.history
-    spend_is_capped = settings.model and (settings.max_tokens or settings.max_cost)
-    if caps == Caps() and not spend_is_capped:
-        raise UsageError("Nothing would stop this run. Give it a cap: --cycles N or --trials N.")
-    cycler = _Cycler(controller, _RUN_PATIENCE)
+    history = controller.history
+    cycler = _Cycler(controller, _RUN_PATIENCE, caps.early_stop)
+    _check_it_can_end(controller, caps)
     if resumed := cycler.resume():
         on_cycle(resumed)
-    while caps.cycles is None or history.cycle_count < caps.cycles:
-        trials_left = None if caps.trials is None else caps.trials - history.trial_count
-        if trials_left is not None and trials_left <= 0:
+    elif history.stopped and not caps.reached(history):
+        cycler.refuse_if_stopped()
+    judged = None
+    while True:
+        # The bar comes first: the cycle that spends the budget may be the one that wins.
+        if caps.early_stop and not history.stopped and judged is not history.incumbent:
+            judged = history.incumbent if _try_the_bar(controller, cycler) else None
+        if cycler.has_stopped() or caps.reached(history):
             return
         try:
-            cycle = cycler.next(trials_left)
+            cycle = cycler.next(caps.trials and caps.trials - history.trial_count)
         except BudgetSpentError as error:
             log.info("%s", error)
             return
         if cycle is None:
             raise UsageError(NOBODY_PROPOSES)
         on_cycle(cycle)
+
+
+def _try_the_bar(controller: Controller, cycler: _Cycler) -> bool:
+    """Spends a holdout call only if dev and probe clear it. False if a call has to be waited for."""
+    goal, best = controller.campaign.goal, controller.history.incumbent
+    if not clears(goal, best.line, best.probe) or (best.probe and best.probe.composite is None):
+        return True
+    if controller.frozen.has_split("holdout"):
+        try:
+            verdict, _ = accept(controller)
+        except RefusedError as error:
+            log.debug("%s", error)
+            return False
+        log.info("%s", verdict_lines(verdict, goal.wall)[0])
+    elif not goal.wants_holdout:
+        cycler.stop(
+            events.Stopped("bar", "dev cleared the bar, and there is no holdout to accept it on")
+        )
+    return True
+
+
+def _check_it_can_end(controller: Controller, caps: Caps) -> None:
+    goal, settings = controller.campaign.goal, controller.campaign.settings
+    budget = goal.budget
+    ends = [
+        caps.cycles is not None,
+        caps.trials is not None,
+        budget.cycles,
+        budget.trials,
+        budget.hours,
+    ]
+    if settings.model:
+        ends += [settings.max_tokens, settings.max_cost, budget.tokens, budget.dollars]
+    if caps.early_stop:
+        can_be_accepted = controller.frozen.has_split("holdout") or not goal.wants_holdout
+        ends += [goal.saturation_cycles, goal.bar.stated and can_be_accepted]
+    if not any(ends):
+        raise UsageError("Nothing would stop this run. Give it a cap: --cycles N or --trials N.")

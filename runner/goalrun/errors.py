@@ -33,3 +33,8 @@ class EnvironmentFaultError(GoalrunError):
 
 class BudgetSpentError(RefusedError):
     """A proposer cannot afford its next step."""
+
+    def __init__(self, detail: str, is_goals: bool) -> None:
+        super().__init__(f"Refused: {detail}.")
+        self.detail = detail
+        self.is_goals = is_goals  # a cap from the settings ends a command, not the campaign

@@ -11,24 +11,29 @@ from concurrent.futures import Future
 from functools import partial
 from random import Random
 
-import msgspec
+from msgspec.structs import replace
 
 from goalrun import shelf
 from goalrun.brief import brief_for
-from goalrun.confirming import as_event, confirm
+from goalrun.confirming import as_event
 from goalrun.controller import Controller
+from goalrun.deciding import decide
 from goalrun.errors import BudgetSpentError
 from goalrun.gates.base import Candidate, first_rejection
-from goalrun.gates.structure import ALWAYS
+from goalrun.gates.shape import structural_change
+from goalrun.probe.probing import probe
 from goalrun.proposers.base import NoProposal, Plan, Proposer
 from goalrun.records import events
 from goalrun.records.describe import number, outcome_in_words
 from goalrun.records.history import Cycle, Trial
+from goalrun.rules.entropy import orders_for
 from goalrun.scoring.measurement import Measurement
 from goalrun.search.base import Search
 from goalrun.storage.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
+
+_LONGEST_EDIT = 1800  # seconds; a longer wait between cycles is a break, not active runtime
 
 
 class Loop:
@@ -41,32 +46,47 @@ class Loop:
         self._in_flight: deque[tuple[Trial, Future[Measurement]]] = deque()
 
     def begin(self, proposer: Proposer, tree: Snapshot, most_trials: int | None) -> None:
-        self._campaign.store.put(tree, self._campaign.solution_of(self._history.incumbent))
-        size = min(proposer.batch, most_trials or proposer.batch)
-        seed = self._campaign.settings.seed
-        self._record(events.CycleBegan(proposer.name, proposer.sandboxed, size, seed, tree.hash))
+        campaign = self._campaign
+        campaign.store.put(tree, campaign.solution_of(self._history.incumbent))
+        size, orders = (
+            min(proposer.batch, most_trials or proposer.batch),
+            orders_for(campaign.goal, self._history),
+        )
+        self._record(
+            events.CycleBegan(
+                proposer.name, proposer.sandboxed, size, campaign.settings.seed, tree.hash, orders
+            )
+        )
 
     def finish(self, proposer: Proposer | None) -> Cycle:
         """Completes the open cycle. Without its proposer, it ends with the trials that it has."""
-        cycle, began = self._history.open_cycle, time.monotonic()
+        controller, cycle = self._controller, self._history.open_cycle
         assert cycle
-        self._controller.lab.pool(self._controller.frozen)  # no sandbox, no spending
+        began = time.monotonic() - controller.paused_seconds - self._editing_seconds(cycle)
+        controller.lab.pool(controller.frozen)  # no sandbox, no spending
         for trial in cycle.trials:
             if trial.status is None:
-                self._gate_and_submit(trial)
+                self._gate_and_submit(trial, cycle)
         if proposer:
             self._propose(cycle, proposer)
         while self._in_flight:
             self._collect(cycle)
-        kept = self._decide(cycle)
-        self._controller.verify_frozen()
-        self._record(
-            events.CycleEnded(kept.number if kept else None, round(time.monotonic() - began, 3))
-        )
-        self._controller.commit()
+        kept, probed = decide(controller, cycle), None
+        if kept:
+            probed = probe(
+                controller, controller.frozen, self._campaign.solution_of(kept), kept.line
+            )
+        controller.verify_frozen()
+        seconds = round(time.monotonic() - controller.paused_seconds - began, 3)
+        self._record(events.CycleEnded(kept.number if kept else None, seconds, probed))
+        controller.commit()
         self.check_out()
-        self._controller.derived.update()
         return cycle
+
+    def _editing_seconds(self, cycle: Cycle) -> float:
+        """A person or their agent works between the commands."""
+        waited = cycle.time - (self._history.cycles[-1].ended or 0)
+        return 0 if cycle.began.sandboxed else min(max(0, waited), _LONGEST_EDIT)
 
     def check_out(self) -> None:
         """Brings the working tree to the incumbent, unless it has been edited since the cycle began."""
@@ -97,9 +117,14 @@ class Loop:
 
         for slot in range(len(cycle.trials), cycle.began.size):
             parent, name = parents[slot], f"{stem}.{slot}"
-            base, brief = campaign.solution_of(parent), partial(brief_for, campaign, parent)
+            base, brief = (
+                campaign.solution_of(parent),
+                partial(brief_for, campaign, parent, cycle.began.orders),
+            )
             try:
-                proposal = proposer.propose(Plan(name, base, brief, Random(name), was_tried))
+                proposal = proposer.propose(
+                    Plan(name, base, brief, Random(name), was_tried, cycle.began.orders)
+                )
             except BudgetSpentError:
                 if cycle.trials:
                     return
@@ -114,55 +139,49 @@ class Loop:
                         stored, parent.number, proposal.hypothesis, proposal.next_hypothesis
                     )
                 )
-            self._gate_and_submit(cycle.trials[-1])
+            self._gate_and_submit(cycle.trials[-1], cycle)
             while self._in_flight and self._in_flight[0][1].done():
                 self._collect(cycle)
 
-    def _gate_and_submit(self, trial: Trial) -> None:
-        campaign = self._campaign
+    def _gate_and_submit(self, trial: Trial, cycle: Cycle) -> None:
+        controller, campaign, history = self._controller, self._campaign, self._history
         if trial.solution is None or trial.parent is None:
             self._record(events.Failed(trial.number, trial.hypothesis))
             return
-        solution = campaign.solution_of(trial)
-        candidate = Candidate(solution, campaign.solution_of(self._history.trials[trial.parent]))
-        earlier = self._history.tried.get(trial.solution)
-        if rejection := first_rejection(ALWAYS, candidate):
+        solution, parent = (
+            campaign.solution_of(trial),
+            campaign.solution_of(history.trials[trial.parent]),
+        )
+        candidate = Candidate(solution, parent, campaign.snapshot(history.epoch.solution))
+        stall_gate = [("stall", structural_change)] if cycle.began.orders.structural else []
+        earlier = history.tried.get(trial.solution)
+        if rejection := first_rejection([*controller.gates, *stall_gate], candidate):
             self._record(events.Rejected(trial.number, rejection.rule, rejection.reason))
         elif earlier and earlier.score:
             # Scores belong to content: sending the same files again buys no new draw.
             self._record(events.Scored(trial.number, earlier.score))
-            if earlier.holds is False:
+            if earlier.holds is False and not cycle.began.orders.clean_up:
                 self._record(
                     events.Confirmed(trial.number, earlier.score, False, 0, earlier.reason)
                 )
+        elif earlier and earlier.rule == "determinism":
+            self._record(events.Rejected(trial.number, earlier.rule, str(earlier.reason)))
         else:
-            pool = self._controller.lab.pool(self._controller.frozen)
-            self._in_flight.append((trial, pool.submit(solution)))
+            seed = controller.fresh_seed(f"trial {trial.number}") if history.is_noisy else 0
+            self._in_flight.append(
+                (trial, controller.lab.pool(controller.frozen).submit(solution, seed, lint=True))
+            )
 
     def _collect(self, cycle: Cycle) -> None:
         """In the order of proposal, so that the history does not depend on the workers."""
         trial, future = self._in_flight.popleft()
         event = as_event(self._controller, trial, future.result())
-        if isinstance(event, events.Scored) and not self._history.is_gain(event.score):
-            event = msgspec.structs.replace(
-                event, score=msgspec.structs.replace(event.score, cases=None)
-            )
+        if isinstance(event, events.Scored):
+            # Per-case scores are bulky, and only an incumbent's are needed.
+            event = replace(event, score=replace(event.score, cases=None))
         self._record(event)
         place = f"{trial.number - cycle.trials[0].number + 1}/{cycle.began.size}"
         result = (
             f"scores {number(trial.score.composite)}" if trial.score else outcome_in_words(trial)
         )
         log.debug("Cycle %d, trial %s %s", cycle.number, place, result)
-
-    def _decide(self, cycle: Cycle) -> Trial | None:
-        """The best trial whose gain repeats."""
-        while True:
-            contenders = [
-                trial
-                for trial in cycle.trials
-                if trial.score and trial.holds is not False and self._history.is_gain(trial.score)
-            ]
-            best = max(contenders, key=lambda it: self._history.merit(it.line), default=None)
-            if best is None or best.holds:
-                return best
-            self._record(confirm(self._controller, best))

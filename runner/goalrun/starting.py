@@ -7,15 +7,18 @@ import msgspec
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
+from goalrun.controls import check_controls
 from goalrun.errors import UsageError, VoidError
-from goalrun.gates.base import Candidate, first_rejection
-from goalrun.gates.structure import ALWAYS
+from goalrun.gates.base import Candidate, Gate, first_rejection
+from goalrun.gates.choose import gates_for
 from goalrun.goal.load import NEVER_MEETS, layout_problems
+from goalrun.probe.probing import probe
 from goalrun.records import events
-from goalrun.records.describe import score_in_words
+from goalrun.records.describe import number, score_in_words
+from goalrun.rules.noise import mean_score
 from goalrun.scoring.generate import generate_splits
 from goalrun.scoring.measurement import Failure
-from goalrun.scoring.score_line import Score
+from goalrun.scoring.score_line import Score, shortfall
 from goalrun.storage.freeze import Epoch
 from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import digest_of, is_within
@@ -87,17 +90,22 @@ def _starting_solution(campaign: Campaign, from_tree: bool) -> Snapshot:
 
 def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     campaign, goal, began = controller.campaign, controller.campaign.goal, time.monotonic()
-    if rejection := first_rejection(ALWAYS, Candidate(solution)):
-        raise UsageError(f"The baseline was rejected: {rejection.reason}.")
+    _check_splits(epoch)
+    _pass_gates(gates_for(campaign, None), solution)
     lab = controller.lab
     log.info("Scoring the baseline")
-    score = _required(lab.pool(epoch).measure(solution).result)
+    score, noisy, runs = _repeated_score(controller, epoch, solution)
+    if goal.anti_goals.identifiers and score.cases:  # only now are the cases' names known
+        _pass_gates(gates_for(campaign, score), solution)
     if goal.bar.in_percent and score.composite > 1 and not goal.minimise:
         raise UsageError(
             f"goal.md gives its bar in percent, which means a composite from 0 to 1, but the "
             f"baseline scores {score.composite:g}. Write the bar on the scorer's own scale."
         )
+    check_controls(controller, epoch, score)
+    probed = probe(controller, epoch, solution, score, is_baseline=True)
     campaign.freezer.verify(epoch)
+    epoch.holdout_budget = goal.holdout
     epoch.images[lab.engine.name] = lab.engine.image
     campaign.store.put(solution)
     campaign.freezer.commit(epoch)
@@ -115,11 +123,54 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             solution=solution.hash,
             score=score,
             seconds=round(time.monotonic() - began, 3),
+            noisy=noisy,
+            runs=runs,
+            probe=probed,
         )
     )
     controller.commit()
     controller.derived.update()
     log.info("Baseline: %s", score_in_words(score, goal.wall))
+
+
+def _check_splits(epoch: Epoch) -> None:
+    for split in filter(epoch.has_split, ("probe", "holdout")):
+        for part in ("inputs", "answers")[: 1 + epoch.has_split("dev/answers")]:
+            if not epoch.has_split(f"{split}/{part}"):
+                raise UsageError(
+                    f"The {split} has no {part}. Add them: `goalrun seal {split} --{part} DIR`."
+                )
+
+
+def _pass_gates(gates: list[tuple[str, Gate]], solution: Snapshot) -> None:
+    if rejection := first_rejection(gates, Candidate(solution)):
+        raise UsageError(f"The baseline was rejected: {rejection.reason}.")
+
+
+def _repeated_score(
+    controller: Controller, epoch: Epoch, solution: Snapshot
+) -> tuple[Score, bool, int]:
+    """The baseline's score, whether it is noisy, and the runs that it took to learn."""
+    goal, pool = controller.campaign.goal, controller.lab.pool(epoch)
+    scores = [_required(pool.measure(solution, lint=True).result)]
+    if not goal.pairs:
+        return scores[0], False, 1
+    if goal.is_long:
+        log.info("Running the baseline again, to see whether it repeats")
+    scores.append(_required(pool.measure(solution, controller.fresh_seed("baseline")).result))
+    if scores[0].repeats(scores[1]):
+        return scores[0], False, 2
+    both = " and ".join(number(score.composite) for score in scores)
+    if goal.deterministic or shortfall(scores[1], scores[0]):
+        raise UsageError(
+            f"Two runs of the baseline differ ({both}), and "
+            f"{'goal.md demands determinism' if goal.deterministic else 'not in their numbers alone'}. "
+            "Remove the clock, unseeded randomness and file order from solution and scorer."
+        )
+    log.info(
+        "The baseline does not repeat (%s). Each gain will cost %d more runs.", both, 2 * goal.pairs
+    )
+    return mean_score(scores), True, 2
 
 
 def _required(result: Score | Failure) -> Score:

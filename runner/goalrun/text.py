@@ -39,6 +39,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return clip(" ".join(printable(text).split()), limit)
 
 
+def inert(text: str) -> str:
+    """One line that Markdown shows as it was written."""
+    return re.sub(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 600))
+
+
 def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that the text cannot close."""
     longest = max(map(len, re.findall("`+", text)), default=0)

@@ -3,7 +3,7 @@
 from goalrun.campaign import Campaign
 from goalrun.controller import open_lab
 from goalrun.gates.base import Candidate, first_rejection
-from goalrun.gates.structure import ALWAYS
+from goalrun.gates.choose import gates_for
 from goalrun.scoring.measurement import Failure
 from goalrun.scoring.score_line import Score, shortfall
 from goalrun.starting import check_layout, harness_fault, survey
@@ -16,11 +16,17 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
     else:
         check_layout(campaign)
     epoch, solution = frozen or survey(campaign), campaign.tree.read()
-    parent = campaign.solution_of(history.incumbent) if history.started else None
-    if rejection := first_rejection(ALWAYS, Candidate(solution, parent)):
+    candidate, baseline = Candidate(solution), None
+    if history.started:
+        parent, first = (
+            campaign.solution_of(history.incumbent),
+            campaign.snapshot(history.epoch.solution),
+        )
+        candidate, baseline = Candidate(solution, parent, first), history.epoch.score
+    if rejection := first_rejection(gates_for(campaign, baseline), candidate):
         return Failure(f"it would be rejected: {rejection.reason}")
     with open_lab(campaign, frozen) as lab:
-        result = lab.pool(epoch).measure(solution).result
+        result = lab.pool(epoch).measure(solution, lint=True).result
     campaign.freezer.verify(epoch)
     campaign.freezer.save_checksums()
     if isinstance(result, Failure):

@@ -66,6 +66,9 @@ def parser() -> argparse.ArgumentParser:
             name, help=does, description=does, parents=[shared, *more], allow_abbrev=False
         )
 
+    init = command("init", "start a campaign from a template")
+    init.add_argument("folder", nargs="?", default=".", metavar="DIR")
+    init.add_argument("--template", metavar="NAME", help="ledger")
     command("check", "validate goal.md and list what is enforced")
     seal = command("seal", "copy answers or a hidden split into the vault")
     seal.add_argument("split", choices=["dev", "probe", "holdout"])
@@ -82,6 +85,12 @@ def parser() -> argparse.ArgumentParser:
     run = command("run", "run cycles until a stop or a cap; run it again to resume", search)
     run.add_argument("--cycles", metavar="N", type=_at_least(0, int), help="the campaign's total")
     run.add_argument("--trials", metavar="N", type=_at_least(0, int), help="the campaign's total")
+    run.add_argument(
+        "--no-early-stop",
+        action="store_true",
+        help="use the whole cap: ignore the bar, saturation and the spiral, and spend no holdout call",
+    )
+    command("accept", "spend one holdout call on the incumbent, and judge it against the bar")
     command("status", "say where the campaign stands")
     command("sql", "query the results").add_argument("query", type=_text)
     restore = command("restore", "put a stored solution in the working tree")

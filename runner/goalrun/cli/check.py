@@ -11,7 +11,8 @@ from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result
 from goalrun.errors import UsageError
 from goalrun.goal.load import NEVER_MEETS, layout_problems, load_spec
-from goalrun.goal.model import Goal
+from goalrun.goal.model import Clause, HoldoutBudget
+from goalrun.holdout.ledger import USUAL_BUDGET
 from goalrun.records.describe import NO_WALL
 from goalrun.text import one_line
 
@@ -24,38 +25,58 @@ def check(arguments: Namespace) -> Result:
     load_spec(campaign.root)
     if problems := layout_problems(campaign.root, goal):
         raise UsageError("\n".join(problems))
-    notes = list(_notes(campaign))
-    data = msgspec.to_builtins(goal) | {"notes": notes}
+    missing = _missing_splits(campaign)
+    clauses = [_as_it_stands(clause, missing) for clause in goal.clauses]
+    notes = list(_notes(campaign, missing))
+    data = msgspec.to_builtins(msgspec.structs.replace(goal, clauses=clauses)) | {"notes": notes}
     del data["prose"]
-    return Result(
-        data, "\n".join([*_listing(goal), "", *(f"Note: {note}" for note in notes)]).strip()
-    )
+    lines = [*_listing(clauses), "", *(f"Note: {note}" for note in notes)]
+    return Result(data, "\n".join(lines).strip())
 
 
-def _listing(goal: Goal) -> Iterator[str]:
-    for section, clauses in itertools.groupby(goal.clauses, lambda clause: clause.section):
+def _missing_splits(campaign: Campaign) -> set[str]:
+    goal = campaign.goal
+    if goal.generate and not campaign.freezer.current():
+        return set()  # which it makes is not known until it runs
+    promised = {"probe"} if goal.probe else set()
+    return {
+        it for it in ("probe", "holdout") if not (campaign.vault.splits / it).is_dir()
+    } - promised
+
+
+def _as_it_stands(clause: Clause, missing: set[str]) -> Clause:
+    if lacking := sorted(missing.intersection(clause.needs)):
+        how = f"not until there is a {' and a '.join(lacking)}"
+        return msgspec.structs.replace(clause, enforced=False, how=how)
+    return clause
+
+
+def _listing(clauses: list[Clause]) -> Iterator[str]:
+    for section, group in itertools.groupby(clauses, lambda clause: clause.section):
         yield f"\n{section.replace('_', ' ')}"
-        for clause in clauses:
+        for clause in group:
             standing = "enforced" if clause.enforced else "advisory"
             yield f"{clause.line:5}  {standing}  {one_line(clause.text, 110)}"
             if clause.how:
                 yield f"{'':17}↳ {clause.how}"
 
 
-def _notes(campaign: Campaign) -> Iterator[str]:
-    """What a score from this campaign cannot show."""
+def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
+    """What a score from this campaign cannot show, and what it will cost."""
     goal = campaign.goal
-    sealed = {split for split in ("probe", "holdout") if (campaign.vault.splits / split).is_dir()}
-    may_come = goal.generate and not campaign.freezer.current()
     if not goal.meets_solution:
         yield f"It cannot start yet. {NEVER_MEETS}"
     if not goal.wall:
         yield f"There is {NO_WALL}, so it could read the answers or patch the scorer."
-    if "probe" not in sealed and not may_come:
+    if "probe" in missing:
         yield "With no probe, a score cannot show whether the solution has memorised dev."
-    if "holdout" not in sealed and not may_come:
+    if "holdout" in missing:
         yield "With no holdout, a score cannot show how the solution does on unseen cases."
+    elif goal.holdout == HoldoutBudget():
+        yield f"The unstated holdout budget is {USUAL_BUDGET.calls} calls in {USUAL_BUDGET.hours} hours."
     if not goal.bar.stated:
         yield "With no bar, no score can be called good enough."
     if not (campaign.root / "spec.md").is_file():
         yield "With no spec.md, nothing but the scorer says what a right answer is."
+    if not goal.pairs:
+        yield "This job is long: a gain is run once more, which cannot rule out noise. `repeats` can."

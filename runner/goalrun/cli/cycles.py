@@ -4,15 +4,19 @@ import logging
 from argparse import Namespace
 
 from goalrun import cycling, starting
-from goalrun.brief import brief_for
+from goalrun.brief import next_brief, orders_in_words
 from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, as_json
 from goalrun.cli.queries import score_data, standing
 from goalrun.controller import controlling
 from goalrun.errors import UsageError
-from goalrun.records.describe import outcome_in_words, score_in_words, tally
+from goalrun.holdout import accepting
+from goalrun.holdout.ledger import Ledger
+from goalrun.records.describe import cycle_in_words, notes_on, score_in_words, verdict_lines
 from goalrun.records.history import Cycle, History
+from goalrun.rules.bar import clears
+from goalrun.rules.entropy import orders_for
 from goalrun.scoring.measurement import Failure
 from goalrun.text import one_line
 from goalrun.trying import try_working_solution
@@ -55,7 +59,7 @@ def cycle(arguments: Namespace) -> Result:
     best = score_data(history.incumbent.line.aggregate(), wall)
     if ended is None:
         log.info("%s", cycling.NOBODY_PROPOSES)
-        text = str(brief_for(campaign, history.incumbent))
+        text = next_brief(campaign)
         idle = {"cycle": history.cycle_count, "status": None, "score": None}
         return Result({**idle, "best": best, "brief": text}, text)
     trial = history.best_of(ended)
@@ -66,20 +70,49 @@ def cycle(arguments: Namespace) -> Result:
         "score": score_data(trial.score, wall),
         "reason": trial.reason,
         "best": best,
+        "notes": list(notes_on(ended, history)),
+        "stopped": history.stopped and history.stopped.reason,
     }
     lines = [_headline(ended, history), f"  Change: {one_line(trial.hypothesis)}"]
     if trial.reason and "\n" in trial.reason:
         lines += [f"    {line}" for line in trial.reason.splitlines()[1:]]
     lines.append(f"  Best:   {score_in_words(history.incumbent.line, wall)}")
-    return Result(data, "\n".join(lines))
+    lines += [f"  {note}" for note in notes_on(ended, history)]
+    return Result(data, "\n".join([*lines, *_what_now(campaign)]))
 
 
 def run(arguments: Namespace) -> Result:
     campaign = _validated(arguments)
-    caps = cycling.Caps(arguments.cycles, arguments.trials)
+    caps = cycling.Caps(arguments.cycles, arguments.trials, not arguments.no_early_stop)
     with controlling(campaign) as controller:
         cycling.run(controller, caps, lambda it: log.info("%s", _headline(it, campaign.history)))
     return standing(campaign)
+
+
+def accept(arguments: Namespace) -> Result:
+    campaign = _validated(arguments)
+    with controlling(campaign) as controller:
+        starting.ensure_started(controller)
+        if campaign.tree.read().hash != campaign.history.incumbent.solution:
+            log.warning(
+                "The working solution has an edit that no cycle has kept. It is not judged."
+            )
+        verdict, charged = accepting.accept(controller)
+        left = Ledger(campaign.vault, controller.frozen).calls_left()
+    result, wall = verdict.result, campaign.goal.wall
+    data = {
+        "accepted": verdict.accepted,
+        "score": score_data(result.score, wall),
+        "trial": verdict.trial,
+        "interval": result.interval,
+        "clauses": {clause: met for clause, met, _ in verdict.checks},
+        "caveats": verdict.caveats,
+        "charged": charged,
+        "holdout_calls_left": left,
+    }
+    cost = "That cost one call" if charged else "It was measured before, so that cost nothing"
+    lines = [*verdict_lines(verdict, wall), f"{cost}; {left} left."]
+    return Result(data, "\n  ".join(lines), exit_code=0 if verdict.accepted else 1)
 
 
 def _validated(arguments: Namespace) -> Campaign:
@@ -91,7 +124,20 @@ def _validated(arguments: Namespace) -> Campaign:
 
 
 def _headline(ended: Cycle, history: History) -> str:
-    trial = history.best_of(ended)
-    batch = f" (of {len(ended.trials)}: {tally(ended)})" if len(ended.trials) > 1 else ""
     label = "" if history.epoch.wall else " [no wall]"
-    return f"Cycle {ended.number}: trial {trial.number}{batch} was {outcome_in_words(trial)}{label}"
+    return f"Cycle {ended.number}: {cycle_in_words(ended, history.best_of(ended))}{label}"
+
+
+def _what_now(campaign: Campaign) -> list[str]:
+    history = campaign.history
+    best = history.incumbent
+    if history.stopped:
+        return [
+            f"The campaign has stopped: {history.stopped.detail}. LOG.md has the closing report."
+        ]
+    is_judged = history.verdicts and history.verdicts[-1].trial == best.number
+    if clears(campaign.goal, best.line, best.probe) and not is_judged:
+        return [
+            "It clears the bar on dev. Only `goalrun accept` can show that it does on unseen cases."
+        ]
+    return [f"Next: {order}" for order in orders_in_words(orders_for(campaign.goal, history))]

@@ -19,6 +19,7 @@ _INTERRUPTED = 130
 
 # Each command's module is imported only when it runs, which keeps the light ones quick.
 _MODULES = {
+    "init": "init",
     "check": "check",
     "status": "queries",
     "sql": "queries",
@@ -30,6 +31,7 @@ _MODULES = {
     "epoch": "cycles",
     "cycle": "cycles",
     "run": "cycles",
+    "accept": "cycles",
     "ui": "services",
     "image": "services",
 }

@@ -7,7 +7,8 @@ import msgspec
 from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, table
-from goalrun.records.describe import score_in_words
+from goalrun.holdout.ledger import Ledger
+from goalrun.records.describe import PROBE_FLAGS, score_in_words, verdict_lines
 from goalrun.scoring.score_line import Score
 
 
@@ -45,6 +46,21 @@ def standing(campaign: Campaign) -> Result:
         "Done": f"{history.cycle_count} cycles, {history.trial_count} trials, {history.seconds:.0f} s",
         "Epoch": f"{epoch.epoch}, on {epoch.sandbox}",
     }
+    if best.probe:
+        rows["Probe"], data["probe"] = PROBE_FLAGS[best.probe.flag], best.probe.flag
+    if (frozen := campaign.freezer.current()) and frozen.has_split("holdout"):
+        left = Ledger(campaign.vault, frozen).calls_left()
+        judged = [it for it in history.verdicts if it.trial == best.number]
+        verdict = (
+            verdict_lines(judged[-1], epoch.wall)[0]
+            if judged
+            else "Not measured for this solution."
+        )
+        rows["Holdout"], data["holdout_calls_left"] = f"{verdict} {left} calls left.", left
+        data["accepted"] = bool(judged) and judged[-1].accepted
+    if history.stopped:
+        rows["Stopped"] = f"{history.stopped.reason}: {history.stopped.detail}"
+        data["stopped"] = history.stopped.reason
     if history.open_cycle and history.open_cycle.trials:
         rows["Open"] = f"cycle {history.open_cycle.number} is running, or was interrupted"
     if history.model_calls:
@@ -63,13 +79,10 @@ def sql(arguments: Namespace) -> Result:
 
 
 def brief(arguments: Namespace) -> Result:
-    from goalrun.brief import brief_for, opening_brief
+    from goalrun.brief import next_brief, opening_brief
 
     campaign = open_campaign(arguments)
     if epoch := campaign.freezer.current():
         campaign.freezer.verify(epoch)
-    if campaign.history.started:
-        text = str(brief_for(campaign, campaign.history.incumbent))
-    else:
-        text = opening_brief(campaign)
+    text = next_brief(campaign) if campaign.history.started else opening_brief(campaign)
     return Result({"brief": text}, text)

@@ -10,6 +10,7 @@ from goalrun.storage.snapshots import Snapshot
 class Candidate:
     solution: Snapshot
     parent: Snapshot | None = None  # None for a baseline
+    baseline: Snapshot | None = None
 
 
 Gate = Callable[[Candidate], str | None]

@@ -18,12 +18,43 @@ _HOW = {
     "no_network": "sandboxes have no network",
     "deterministic": "a gain must repeat exactly",
     "log": "written after each cycle",
+    "serve": "runs in the solution's sandbox while the scorer talks to it",
+    "port": "shared by the two sandboxes alone",
+    "lint": "must pass, in a sandbox, before a solution is scored",
+    "probe": "restates dev when an epoch begins",
+    "controls": "scored before anything is frozen",
+    "repeats": "a noisy gain must hold over {} paired runs",
+    "bar": "every clause is needed to accept",
+    "holdout": "charged in the vault's ledger before each call",
+    "holdout_is_aggregate": "only aggregates leave the vault",
+    "budget": "the campaign stops when it is spent",
     "budget.tokens": "checked before each model call",
     "budget.dollars": "checked before each model call",
+    "stop.bar": "an acceptance stops the campaign",
+    "stop.budget": "the campaign stops when one is spent",
+    "saturation_cycles": "stops after {} cycles with no gain",
+    "min_gain": "a move under {} counts as none",
+    "spiral_cycles": "growth over {} incumbents orders a clean-up, and more growth stops the campaign",
+    "stall_rule": "after a stall, a change of constants alone is rejected",
+    "explore_every": "1 cycle in {} is briefed on the weakest category, and ranks its gains by it",
+    "reread_after": "after {} cycles at zero, the brief includes the spec",
+    "report_hours": "written to LOG.md every {:g} hours of active runtime",
+    "closing_report": "written to LOG.md when the campaign stops",
+    "anti_goals.identifiers": "a lint rejects known case names before scoring",
+    "anti_goals.scorer_probing": "a lint rejects known ways of looking, and splits look alike",
+    "anti_goals.data_file": "more than {:,} bytes of data in a file is rejected before scoring",
+    "anti_goals.literals": "a table of more than {} entries is rejected before scoring",
+}
+_NEEDS = {
+    "bar.probe_gap": "probe",
+    "spiral_cycles": "probe",
+    "bar.on_holdout": "holdout",
+    "holdout": "holdout",
+    "holdout_is_aggregate": "holdout",
 }
 
 # These qualify another fact of the same sentence.
-_QUALIFIERS = ("metric", "bar.exclusive", "bar.in_percent")
+_QUALIFIERS = ("metric", "bar.exclusive", "bar.in_percent", "bar.on_holdout")
 
 
 def how_enforced(facts: list[Fact]) -> list[str | None]:
@@ -33,7 +64,15 @@ def how_enforced(facts: list[Fact]) -> list[str | None]:
     for name, value, _ in facts:
         if name.startswith(_QUALIFIERS) or (name == "minimise" and states_bar):
             continue
-        name = name.removeprefix("usual.")
-        how = _HOW.get(name) or _HOW.get(name.partition(".")[0])
-        hows.append(how and how.format(value))
+        how = _entry(_HOW, name.removeprefix("usual."))
+        is_off = value is False and name not in ("wall", "minimise")
+        hows.append("turned off" if is_off else how and how.format(value))
     return list(dict.fromkeys(hows))
+
+
+def splits_needed(facts: list[Fact]) -> tuple[str, ...]:
+    return tuple(sorted({split for fact in facts if (split := _entry(_NEEDS, fact.name))}))
+
+
+def _entry(table: dict[str, str], name: str) -> str | None:
+    return table.get(name) or table.get(name.partition(".")[0])

@@ -16,8 +16,8 @@ _RESERVED = (*ALWAYS_FROZEN, "out", "answers", "LOG.md", ".goalrun", ".goalrun-i
 
 NEVER_MEETS = (
     "The scorer cannot see the solution, and nothing carries results across. Either set `run:` to a "
-    "command that writes to out/ (or `score: FILE.py:FUNCTION`), or set `wall: false` to let the "
-    "harness run the solution itself."
+    "command that writes to out/ (or `serve:`, or `score: FILE.py:FUNCTION`), or set "
+    "`wall: false` to let the harness run the solution itself."
 )
 
 
@@ -42,9 +42,15 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
         )
     if goal.dockerfile and not (root / goal.dockerfile).is_file():
         problems.append(f"`dockerfile` names {goal.dockerfile}, which does not exist.")
-    for path in goal.scorer_only:
-        if not (root / path).exists():
-            problems.append(f"`scorer_only` names {path}, which does not exist. Correct the path.")
+    controls = (*goal.controls.good, *goal.controls.bad)
+    for setting, paths in (("scorer_only", goal.scorer_only), ("controls", controls)):
+        absent = [path for path in paths if not (root / path).exists()]
+        problems += [
+            f"`{setting}` names {path}, which does not exist. Correct the path." for path in absent
+        ]
+    problems += [
+        f"The control {it} must be in harness/." for it in controls if not is_within(it, "harness")
+    ]
     scorer = goal.score_function[0] if goal.score_function else goal.score
     for setting, command in (("score", scorer), ("generate", goal.generate or "")):
         problems += _script_problems(root, setting, command)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from goalrun.sandbox.base import Limits
 
 LONG_SECONDS = 600
+USUAL_PAIRS = 4
 
 
 class Fact(NamedTuple):
@@ -24,6 +25,7 @@ class Clause(Struct, frozen=True):
     text: str
     enforced: bool
     how: str | None
+    needs: tuple[str, ...] = ()  # the splits without which it is only advice
 
 
 class Bar(Struct, frozen=True):
@@ -32,6 +34,7 @@ class Bar(Struct, frozen=True):
     probe_gap: float | None = None
     exclusive: frozenset[str] = frozenset()  # the members written with > or <
     in_percent: bool = False
+    on_holdout: bool = False
 
     @property
     def stated(self) -> bool:
@@ -59,6 +62,19 @@ class AntiGoals(Struct, frozen=True):
     literals: int | None = None
 
 
+class Controls(Struct, frozen=True):
+    good: tuple[str, ...] = ()
+    bad: tuple[str, ...] = ()
+
+
+class Restatement(Struct, frozen=True):
+    rename: tuple[str, ...] = ()
+    shift: tuple[str, ...] = ()
+    scale: tuple[str, ...] = ()
+    reorder: tuple[str, ...] = ()
+    reformat: bool = False
+
+
 class Goal(Struct, frozen=True):
     prose: str = ""  # all of goal.md below the front matter, for the proposer
     clauses: tuple[Clause, ...] = ()
@@ -66,9 +82,15 @@ class Goal(Struct, frozen=True):
     solution: str = "solution"
     run: str | None = None
     dry_run: str | None = None
+    serve: str | None = None
+    port: int | None = None
+    lint: str | None = None
     score: str = "harness/score.sh"
     scorer_only: tuple[str, ...] = ()
     generate: str | None = None
+    probe: Restatement | None = None
+    controls: Controls = Controls()
+    repeats: int | None = None
     wall: bool = True
     image: str | None = None
     dockerfile: str | None = None
@@ -96,11 +118,27 @@ class Goal(Struct, frozen=True):
 
     @property
     def meets_solution(self) -> bool:
-        return bool(self.run or self.score_function or not self.wall)
+        return bool(self.run or self.serve or self.score_function or not self.wall)
 
     @property
     def is_long(self) -> bool:
         return bool(self.limits.gpus or self.dry_run or self.limits.seconds > LONG_SECONDS)
+
+    @property
+    def pairs(self) -> int:
+        """A long job is run many times over only if goal.md asks for that."""
+        return self.repeats or (0 if self.is_long else USUAL_PAIRS)
+
+    @property
+    def hidden_paths(self) -> tuple[str, ...]:
+        return (*self.scorer_only, *self.controls.good)
+
+    @property
+    def wants_holdout(self) -> bool:
+        return self.bar.on_holdout or self.holdout != HoldoutBudget()
+
+    def counts_as_no_gain(self, gain: float) -> bool:
+        return gain <= 0 or gain < self.min_gain
 
     def merit(self, value: float) -> float:
         """Higher is better, whichever way the composite runs."""

@@ -1,5 +1,6 @@
 """goal.md's text in, a Goal out."""
 
+import math
 import posixpath
 import re
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ import msgspec
 from goalrun.errors import UsageError
 from goalrun.goal import prose
 from goalrun.goal.document import Sentence, sentences, split_front_matter
-from goalrun.goal.enforcement import how_enforced
+from goalrun.goal.enforcement import how_enforced, splits_needed
 from goalrun.goal.model import Clause, Fact, Goal
 from goalrun.text import parse_size
 from goalrun.yaml_settings import Setting, read_settings
@@ -56,7 +57,7 @@ def _typed(setting: Setting) -> Any:
         return size
     if setting.name in _PATHS:
         return _inside(setting.value, setting)
-    if setting.name == "scorer_only":
+    if setting.name in ("scorer_only", "controls.good", "controls.bad"):
         return [_inside(path, setting) for path in setting.value]
     return setting.value.strip() if isinstance(setting.value, str) else setting.value
 
@@ -77,7 +78,9 @@ def _clause(sentence: Sentence, reading: prose.Reading) -> Clause:
     how = "; ".join(filter(None, hows)) or None
     if how and not enforced:
         how = f"enforced only in part: {how}"
-    return Clause(sentence.line, sentence.section, sentence.text, enforced, how)
+    return Clause(
+        sentence.line, sentence.section, sentence.text, enforced, how, splits_needed(reading.facts)
+    )
 
 
 def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
@@ -85,6 +88,8 @@ def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
     for fact in facts:
         if _POSITIVE.match(fact.name) and fact.value <= 0:
             raise UsageError(f"goal.md:{fact.line}: {fact.name} must be more than 0.")
+        if isinstance(fact.value, float) and not math.isfinite(fact.value):
+            raise UsageError(f"goal.md:{fact.line}: {fact.name} must be a finite number.")
         earlier = first.setdefault(fact.name, fact)
         if earlier.value != fact.value:
             raise UsageError(

@@ -235,7 +235,7 @@ PHRASES = [
         _flag("stop.budget"),
         ("stop_conditions",),
     ),
-    Phrase(r"\baggregate[ -]only\b|\bholdout only\b", _flag("holdout_is_aggregate")),
+    Phrase(r"\baggregate[ -]only\b|\bon (?:the )?holdout only\b", _flag("holdout_is_aggregate")),
     Phrase(
         r"^(?:(?:goal\.md|spec\.md|harness/?|eval/?|and|are|is|stay|frozen|checksummed)[ ,]*)+"
         r"read-only\b|"

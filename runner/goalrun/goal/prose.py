@@ -77,6 +77,8 @@ def read(sentence: Sentence) -> Reading:
             reading.whole = False
         if len(pieces) > 1 and _USED not in pieces[0] and re.match(r"no\b|do not|never", rest):
             reading.whole = False
+    if _states(reading.facts, "bar.") and "holdout" in text:
+        reading.facts.append(Fact("bar.on_holdout", True, sentence.line))
     return reading
 
 

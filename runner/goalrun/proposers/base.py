@@ -1,11 +1,12 @@
 """The proposer seam: a plan and a solution in, an edit out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
 from goalrun.brief import Brief
+from goalrun.records.events import Orders
 from goalrun.storage.snapshots import Snapshot
 
 
@@ -16,6 +17,7 @@ class Plan:
     brief: Callable[[], Brief]
     random: Random
     was_tried: Callable[[Snapshot], bool]
+    orders: Orders = field(default_factory=Orders)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,9 @@ def automatic_proposer(controller: Controller, patience: float) -> Proposer | No
             campaign.journal.sync()
 
         patience = patience if settings.outage_seconds is None else settings.outage_seconds
-        account = Account(campaign, ModelClient(settings, patience), record_durably)
+        account = Account(
+            campaign, ModelClient(settings, patience, controller.pause), record_durably
+        )
         return ModelProposer(settings.model, account, load_spec(campaign.root), settings.batch or 1)
     if can_mutate(campaign.solution_of(campaign.history.incumbent)):
         return MutationProposer(settings.batch or (1 if campaign.goal.is_long else DEFAULT_BATCH))

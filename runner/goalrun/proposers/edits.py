@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 from goalrun.gates.base import Candidate
 from goalrun.gates.structure import editable_region
-from goalrun.proposers.python_source import FUNCTIONS, line_span, parse, parsed
 from goalrun.proposers.replies import (
     CodeBlock,
     Replacement,
@@ -16,6 +15,7 @@ from goalrun.proposers.replies import (
     code_blocks,
     replacements,
 )
+from goalrun.python_source import FUNCTIONS, line_span, parse, parsed
 from goalrun.regions import START, Region, marked_files, regions_of
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import clip
@@ -70,6 +70,11 @@ def _parse(text: str, path: str) -> ast.Module:
 def _named_in(label: str, solution: Snapshot) -> list[str]:
     words = {word.strip(".") for word in re.findall(r"[\w./-]+", label)}
     by_path = [path for path in solution.texts if path in words]
+    heading = re.search(
+        r"^\W*((?:harness|eval)/[\w./-]+|goal\.md|spec\.md)\W*$", label, re.MULTILINE
+    )
+    if heading and not by_path:
+        raise UnusableReplyError(f"{heading[1]} is outside the solution, and may not be edited.")
     return by_path or [path for path in solution.texts if posixpath.basename(path) in words]
 
 

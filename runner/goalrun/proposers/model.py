@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from goalrun.brief import MAX_SPEC
 from goalrun.errors import UsageError
 from goalrun.proposers.base import NoProposal, Plan, Proposal
 from goalrun.proposers.edits import apply_reply
@@ -16,7 +17,6 @@ log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 MAX_SHOWN = 120_000  # characters of the solution
-_MAX_SPEC = 30_000
 
 _HOW_TO_REPLY = """\
 ## How to reply
@@ -75,8 +75,8 @@ class ModelProposer:
 
     def _prompt(self, plan: Plan) -> str:
         parts = ["Improve the solution below. Only the goal and the spec say what is wanted."]
-        if self.spec:
-            parts.append(f"## The spec\n\n{fenced(clip(self.spec, _MAX_SPEC), 'markdown')}")
+        if self.spec and not plan.orders.misread:  # the brief then has it
+            parts.append(f"## The spec\n\n{fenced(clip(self.spec, MAX_SPEC), 'markdown')}")
         parts += [str(plan.brief()), _shown(plan.parent), _HOW_TO_REPLY]
         return "\n\n".join(parts)
 

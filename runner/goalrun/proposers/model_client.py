@@ -72,7 +72,7 @@ class _OutageError(Exception):
 
 
 class ModelClient:
-    def __init__(self, settings: Settings, patience: float) -> None:
+    def __init__(self, settings: Settings, patience: float, wait: Callable[[float], None]) -> None:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not self._key and not settings.base_url:
             raise UsageError(
@@ -83,6 +83,7 @@ class ModelClient:
             raise UsageError("The model's base URL must begin with http:// or https://.")
         self._settings = settings
         self._patience = patience
+        self._wait = wait
         # The client's own retries would resend a slow request without our knowing.
         self._client = openai.OpenAI(
             api_key=self._key or "none",
@@ -112,7 +113,7 @@ class ModelClient:
                         "Run this again to resume."
                     ) from None
                 log.warning("The model's server failed (%s). Trying again in %g s.", error, wait)
-                time.sleep(wait)
+                self._wait(wait)
                 pause = min(2 * pause, 60)
 
     def _call(self, messages: Messages, most_tokens: int) -> Completion:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
+from goalrun.gates.base import Candidate
+from goalrun.gates.shape import structural_change
 from goalrun.proposers import expressions
 from goalrun.proposers.base import NoProposal, Plan, Proposal
 from goalrun.proposers.expressions import OPERATORS, Scope, edit_points, size_of
-from goalrun.proposers.python_source import FUNCTIONS, line_span, parsed
+from goalrun.python_source import FUNCTIONS, line_span, parsed
 from goalrun.regions import UnpairedMarkerError, regions_of
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import one_line
@@ -39,13 +41,18 @@ class MutationProposer:
 
     def propose(self, plan: Plan) -> Proposal | NoProposal:
         sites = list(_sites_of(plan.parent))
-        for _ in range(_ATTEMPTS if sites else 0):
+        for attempt in range(_ATTEMPTS if sites else 0):
+            # A small expression soon runs out of ways to be simpler.
+            tidying = plan.orders.clean_up and attempt < _ATTEMPTS // 4
             path, site = plan.random.choice(sites)
-            if edit := _mutate(site, plan.random):
+            if edit := _mutate(site, plan.random, tidying):
                 expression, hypothesis = edit
                 text = _spliced(plan.parent.texts[path], site.expression, expression)
                 solution = plan.parent.with_text(path, text)
-                if not plan.was_tried(solution):
+                is_banned = plan.orders.structural and structural_change(
+                    Candidate(solution, plan.parent)
+                )
+                if not is_banned and not plan.was_tried(solution):
                     return Proposal(solution, hypothesis)
         return NoProposal("no untried mutation was found")
 
@@ -54,8 +61,9 @@ def can_mutate(solution: Snapshot) -> bool:
     return any(_sites_of(solution))
 
 
-def _mutate(site: _Site, random: Random) -> tuple[ast.expr, str] | None:
+def _mutate(site: _Site, random: Random, tidying: bool) -> tuple[ast.expr, str] | None:
     (operator,) = random.choices(list(OPERATORS), [weight for _, weight in OPERATORS.values()])
+    operator = expressions.simplify if tidying else operator
     points = edit_points(site.expression, site.variables)
     if operator is expressions.add_term and random.random() < 0.8:
         points = points[:1]  # at the top, a new term leaves the rest working as it did

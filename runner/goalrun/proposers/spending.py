@@ -21,6 +21,7 @@ class Account:
         settings, budget = campaign.settings, campaign.goal.budget
         self._history = campaign.history
         self._settings = settings
+        self._budget = budget
         self._client = client
         self._record = record
         self._token_cap = min(filter(None, (settings.max_tokens, budget.tokens)), default=None)
@@ -50,15 +51,17 @@ class Account:
             most = min(most, self._token_cap - self._history.tokens - prompt_tokens)
             if most < needed:
                 raise BudgetSpentError(
-                    f"Another model call would pass the cap of {self._token_cap:,} tokens "
-                    f"({self._history.tokens:,} used)."
+                    f"another model call would pass the cap of {self._token_cap:,} tokens "
+                    f"({self._history.tokens:,} used)",
+                    is_goals=self._token_cap == self._budget.tokens,
                 )
         if self._dollar_cap and self._prices:
             left = self._dollar_cap - self._history.dollars - prompt_tokens * self._prices[0]
             if left < needed * self._prices[1]:
                 raise BudgetSpentError(
-                    f"Another model call would pass the cap of ${self._dollar_cap:g} "
-                    f"(${self._history.dollars:.4f} spent)."
+                    f"another model call would pass the cap of ${self._dollar_cap:g} "
+                    f"(${self._history.dollars:.4f} spent)",
+                    is_goals=self._dollar_cap == self._budget.dollars,
                 )
             most = min(most, int(left / self._prices[1])) if self._prices[1] else most
         return most

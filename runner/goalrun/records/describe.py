@@ -1,12 +1,20 @@
 """Scores and trials in words, the same wherever they are shown."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from goalrun.records.history import Cycle, Trial
+from goalrun.records.events import Judged
+from goalrun.records.history import Cycle, History, Trial
 from goalrun.scoring.score_line import Score
 from goalrun.text import one_line, some
 
 NO_WALL = "no wall: the solution ran beside the scorer"
+HOLLOW = "The composite rose while failingCount stood still, so nothing may have been fixed."
+PROBE_FLAGS = {
+    "steady": "The probe gap gives no cause for concern.",
+    "wide": "The probe gap is too wide: the solution depends on dev's surface.",
+    "growing": "The probe gap is growing: the solution is memorising dev.",
+}
 
 
 def number(value: float) -> str:
@@ -38,6 +46,45 @@ def summary_of(reason: str) -> str:
 def tally(cycle: Cycle) -> str:
     counts = Counter(trial.status for trial in cycle.trials)
     return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+
+
+def cycle_in_words(cycle: Cycle, trial: Trial) -> str:
+    """`trial` is the one that stands for it."""
+    batch = f" (of {len(cycle.trials)}: {tally(cycle)})" if len(cycle.trials) > 1 else ""
+    return f"trial {trial.number}{batch} was {outcome_in_words(trial)}"
+
+
+def notes_on(cycle: Cycle, history: History) -> Iterator[str]:
+    orders, before, after = cycle.began.orders, cycle.before, cycle.after
+    if cycle.cleaned_up and history.gain_of(cycle) < 0:
+        yield f"A clean-up, kept at a lower score. `goalrun restore {before.number}` has the earlier best."
+    if orders.focus:
+        was, now = (number(it.line.categories[orders.focus]) for it in (before, after))
+        yield f"It was the turn of the weakest category, {orders.focus}: {was} before, {now} after."
+    if history.is_hollow(cycle):
+        yield HOLLOW
+    if extra := sum(trial.runs - 1 for trial in cycle.trials if trial.gains):
+        yield f"Scores are noisy, so deciding took {extra} more runs."
+    if cycle.kept and after.probe and after.probe.flag != "steady":
+        yield PROBE_FLAGS[after.probe.flag]
+
+
+def verdict_lines(verdict: Judged, wall: bool) -> list[str]:
+    result = verdict.result
+    if not result.score:
+        failed = "It failed on the holdout, or its score lacked a category. Why is in the vault's hidden.log."
+        return [f"Not accepted. {failed}", *verdict.caveats]
+    headline = (
+        "Accepted"
+        if verdict.accepted
+        else "Not accepted" + ", as there is no bar" * (not verdict.checks)
+    )
+    lines = [f"{headline}. It scores {score_in_words(result.score, wall)} on the holdout."]
+    if result.interval:
+        low, high = map(number, result.interval)
+        lines.append(f"95% interval for the mean of its {result.cases} cases: {low} to {high}.")
+    lines += [f"{'Met' if met else 'Not met'}: {text}." for _, met, text in verdict.checks]
+    return [*lines, *verdict.caveats]
 
 
 def weakest_category(score: Score, minimise: bool) -> str | None:

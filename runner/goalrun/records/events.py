@@ -1,14 +1,48 @@
 """Everything that the journal can say. Changing a member changes the stored format."""
 
+import sys
+from typing import Literal
+
 from msgspec import Struct
 
 from goalrun.scoring.score_line import Score
 
 FORMAT = 1
+WORST_GAP = sys.float_info.max  # finite, so that JSON can carry it
+
+Flag = Literal["steady", "wide", "growing"]
+StopReason = Literal["bar", "saturation", "memorisation", "budget"]
 
 
 class _Event(Struct, tag=True, frozen=True, omit_defaults=True):
     pass
+
+
+class Probe(Struct, frozen=True, omit_defaults=True):
+    """An incumbent's result on the probe. Only `flag` may be shown to a proposer."""
+
+    composite: float | None  # None if it failed there
+    gap: float
+    error: float | None
+    cases: int
+    flag: Flag
+    clean_up: bool = False
+    stop: bool = False
+
+
+class Orders(Struct, frozen=True, omit_defaults=True):
+    """What goal.md's rules demand of one cycle."""
+
+    structural: bool = False
+    focus: str | None = None  # a category
+    misread: tuple[str, ...] = ()  # categories that have stayed at zero
+    clean_up: bool = False
+
+
+class HoldoutResult(Struct, frozen=True):
+    score: Score | None  # aggregates only; None if the solution failed
+    cases: int = 0
+    interval: tuple[float, float] | None = None
 
 
 class Opened(_Event, frozen=True):
@@ -31,6 +65,9 @@ class Baselined(_Event, frozen=True):
     solution: str
     score: Score
     seconds: float
+    noisy: bool = False  # the baseline did not repeat
+    runs: int = 1
+    probe: Probe | None = None
 
 
 class CycleBegan(_Event, frozen=True):
@@ -39,6 +76,7 @@ class CycleBegan(_Event, frozen=True):
     size: int
     seed: int
     tree: str  # the working solution at the time
+    orders: Orders = Orders()
 
 
 class ModelReplied(_Event, frozen=True):
@@ -87,11 +125,13 @@ class Confirmed(_Event, frozen=True):
     holds: bool
     runs: int
     reason: str | None = None
+    gains: tuple[float, ...] = ()  # over the incumbent, in each pair of noisy runs
 
 
 class CycleEnded(_Event, frozen=True):
     kept: int | None
-    seconds: float
+    seconds: float  # of active runtime
+    probe: Probe | None = None
 
 
 class CheckedOut(_Event, frozen=True):
@@ -102,6 +142,25 @@ class Voided(_Event, frozen=True):
     """Frozen files changed. The open cycle, if any, counts for nothing."""
 
     reason: str
+
+
+class Judged(_Event, frozen=True):
+    """The incumbent's holdout result, held against the bar."""
+
+    trial: int
+    result: HoldoutResult
+    accepted: bool
+    checks: tuple[tuple[str, bool, str], ...]  # each clause, whether it is met, and in words
+    caveats: tuple[str, ...]
+
+
+class Stopped(_Event, frozen=True):
+    reason: StopReason
+    detail: str
+
+
+class InterimDue(_Event, frozen=True):
+    hours: float
 
 
 Event = (
@@ -117,4 +176,7 @@ Event = (
     | CycleEnded
     | CheckedOut
     | Voided
+    | Judged
+    | Stopped
+    | InterimDue
 )

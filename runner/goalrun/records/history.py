@@ -26,6 +26,8 @@ class Trial:
     reason: str | None = None
     rule: str | None = None  # the gate that rejected it
     holds: bool | None = None  # whether its gain repeated, once that has been tried
+    gains: tuple[float, ...] = ()  # if it was compared in pairs
+    probe: events.Probe | None = None  # if it became the incumbent
     runs: int = 0
     seconds: float = 0
     log: str = ""
@@ -58,6 +60,19 @@ class Cycle:
     def kept(self) -> bool:
         return self.is_baseline or self.after is not self.before
 
+    @property
+    def cleaned_up(self) -> bool:
+        return self.kept and self.began.orders.clean_up
+
+
+@dataclass(frozen=True)
+class Milestone:
+    """Something to report, with how far the history had got."""
+
+    event: events.Judged | events.Stopped | events.InterimDue
+    cycle: int
+    verdicts: int
+
 
 @dataclass
 class History:
@@ -71,6 +86,12 @@ class History:
     model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
     replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
     tried: dict[str, Trial] = field(default_factory=dict)  # this epoch's latest, by solution
+    comparisons: list[tuple[float, ...]] = field(default_factory=list)  # this epoch's noisy ones
+    verdicts: list[events.Judged] = field(default_factory=list)
+    stopped: events.Stopped | None = None
+    story: list[Cycle | Milestone] = field(default_factory=list)  # LOG.md's entries
+    void_trials: int = 0
+    reported_hours: float = 0
     tokens: int = 0
     dollars: float = 0
     seconds: float = 0
@@ -94,7 +115,22 @@ class History:
 
     @property
     def trial_count(self) -> int:
-        return max(0, len(self.trials) - 1)
+        return max(0, len(self.trials) - 1 - self.void_trials)
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.epoch.noisy or bool(self.incumbent.gains)
+
+    def gain_of(self, cycle: Cycle) -> float:
+        change = cycle.after.line.composite - cycle.before.line.composite
+        return -change if self.epoch_of(cycle).minimise else change
+
+    def is_hollow(self, cycle: Cycle) -> bool:
+        """The composite rose while as many cases fail as before: a sign that nothing was fixed."""
+        failing = cycle.after.line.failing_count
+        return (
+            self.gain_of(cycle) > 0 and bool(failing) and failing == cycle.before.line.failing_count
+        )
 
     def epoch_of(self, cycle: Cycle) -> events.Baselined:
         return next(epoch for epoch in self.epochs if epoch.epoch == cycle.epoch)
@@ -143,6 +179,17 @@ class History:
             case events.Voided():
                 self.voids.append(event.reason)
                 self._abandon()
+            case events.Judged() | events.Stopped() | events.InterimDue():
+                self._milestone(event)
+
+    def _milestone(self, event: events.Judged | events.Stopped | events.InterimDue) -> None:
+        if isinstance(event, events.Judged):
+            self.verdicts.append(event)
+        elif isinstance(event, events.Stopped):
+            self.stopped = event
+        else:
+            self.reported_hours = event.hours
+        self.story.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
 
     def _baseline(self, event: events.Baselined, time: float) -> None:
         self._abandon()
@@ -151,14 +198,16 @@ class History:
         trial = Trial(
             len(self.trials), number, event.epoch, time, event.solution, None, event.reason
         )
-        trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, 1
+        trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, event.runs
+        trial.probe = event.probe
         began = events.CycleBegan(BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution)
         self.trials.append(trial)
         self.cycles.append(
             Cycle(number, event.epoch, began, time, trial, trial, [trial], time, event.seconds)
         )
         self.seconds += event.seconds
-        self.tried = {event.solution: trial}
+        self.story.append(self.cycles[-1])
+        self.tried, self.comparisons, self.stopped = {event.solution: trial}, [], None
         self.checkout_due = False
 
     def _spend(self, reply: events.ModelReplied) -> None:
@@ -190,16 +239,20 @@ class History:
         assert cycle
         if event.kept is not None:
             cycle.after = self.trials[event.kept]
-            cycle.after.status = "kept"
+            cycle.after.status, cycle.after.probe = "kept", event.probe
         cycle.ended, cycle.seconds = time, event.seconds
         self.seconds += event.seconds
         self.tried |= {trial.solution: trial for trial in cycle.trials if trial.solution}
+        self.comparisons += [trial.gains for trial in cycle.trials if trial.gains]
         self.cycles.append(cycle)
+        self.story.append(cycle)
+        self.stopped = None  # only a run told to ignore a stop gets here
         self.open_cycle, self.replies, self.checkout_due = None, {}, True
 
     def _abandon(self) -> None:
         for trial in self.open_cycle.trials if self.open_cycle else ():
             trial.status, trial.score = "void", None
+            self.void_trials += 1
         self.open_cycle = None
 
 
@@ -218,4 +271,4 @@ def _judge(
             trial.rule, trial.reason = event.rule, event.reason
         case events.Confirmed():
             trial.score, trial.holds, trial.reason = event.score, event.holds, event.reason
-            trial.runs += event.runs
+            trial.gains, trial.runs = event.gains, trial.runs + event.runs

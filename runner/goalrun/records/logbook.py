@@ -5,17 +5,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from goalrun.records.describe import outcome_in_words, score_in_words, tally, weakest_category
-from goalrun.records.history import Cycle, History, Trial
-from goalrun.text import clip, fenced, one_line
+from goalrun.records.describe import cycle_in_words, notes_on, score_in_words, weakest_category
+from goalrun.records.history import Cycle, History, Milestone, Trial
+from goalrun.records.reports import report
+from goalrun.text import clip, fenced, inert
 
 HEADING = "# Log\n"
 _MAX_DIFF = 3000
-
-
-def inert(text: str) -> str:
-    """One line that Markdown shows as it was written."""
-    return re.sub(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 600))
 
 
 class Logbook:
@@ -28,21 +24,24 @@ class Logbook:
     def catch_up(self) -> None:
         history = self._history
         assert history.opened
-        mark = f"<!-- goalrun {history.opened.history[:12]} cycle "
+        mark = f"<!-- goalrun {history.opened.history[:12]} entry "
         if self._written is None or not self._path.exists():
             text = self._path.read_bytes() if self._path.exists() else b""
             found = re.findall(b"^" + mark.encode() + rb"(\d+) -->", text, re.MULTILINE)
             self._written = 1 + max(map(int, found), default=-1)
         entries = [
-            f"\n{self._entry(cycle)}\n\n{mark}{cycle.number} -->\n"
-            for cycle in history.cycles[self._written :]
+            f"\n{self._entry(item)}\n\n{mark}{index} -->\n"
+            for index, item in enumerate(history.story[self._written :], self._written)
         ]
         if entries:
             with self._path.open("a", encoding="utf-8") as file:
                 file.write("".join(entries if file.tell() else [HEADING, *entries]))
-        self._written = len(history.cycles)
+        self._written = len(history.story)
 
-    def _entry(self, cycle: Cycle) -> str:
+    def _entry(self, item: Cycle | Milestone) -> str:
+        return self._cycle(item) if isinstance(item, Cycle) else report(item, self._history)
+
+    def _cycle(self, cycle: Cycle) -> str:
         trial, epoch = self._history.best_of(cycle), self._history.epoch_of(cycle)
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(cycle.ended))
         after = inert(score_in_words(cycle.after.line, epoch.wall))
@@ -53,15 +52,15 @@ class Logbook:
             )
         weakest = weakest_category(cycle.after.line, epoch.minimise)
         lead = f" The weakest category is {weakest}." if weakest else ""
-        batch = f" (of {len(cycle.trials)}: {tally(cycle)})" if len(cycle.trials) > 1 else ""
         lines = [
             f"## Cycle {cycle.number}: {trial.status}\n",
             f"- When: {when}, proposed by {inert(cycle.began.proposer)}",
             f"- Score before: {inert(score_in_words(cycle.before.line, epoch.wall))}",
             f"- Change and why: {inert(trial.hypothesis)}",
-            f"- Result: trial {trial.number}{batch} was {inert(outcome_in_words(trial))}",
+            f"- Result: {inert(cycle_in_words(cycle, trial))}",
             f"- Score after: {after}",
             f"- Next hypothesis: {inert(trial.next_hypothesis or f'None was given.{lead}')}",
+            *(f"- Note: {inert(note)}" for note in notes_on(cycle, self._history)),
         ]
         if diff := self._diff_of(trial):
             lines.append("\n" + fenced(clip(diff, _MAX_DIFF), "diff"))

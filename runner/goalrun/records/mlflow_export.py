@@ -21,7 +21,7 @@ from goalrun.campaign import Campaign
 from goalrun.records import tracking
 from goalrun.records.describe import NO_WALL, outcome_in_words
 from goalrun.records.events import Baselined
-from goalrun.records.history import Cycle
+from goalrun.records.history import Cycle, Trial
 from goalrun.scoring.score_line import Score
 
 _KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
@@ -46,7 +46,21 @@ class Export:
             for cycle in cycles:
                 if cycle.number > exported:
                     self._cycle(cycle, epoch, parent.info.run_id)
+            self._outcome(epoch, parent.info.run_id)
             self._client.set_terminated(parent.info.run_id, end_time=_ms(cycles[-1].ended))
+
+    def _outcome(self, epoch: Baselined, parent: str) -> None:
+        """The holdout's aggregates and the stop. MLflow drops a metric that it already has."""
+        history, metrics, tags = self._history, [], []
+        for verdict in history.verdicts:
+            trial = history.trials[verdict.trial]
+            if trial.epoch == epoch.epoch and (score := verdict.result.score):
+                values = {f"holdout/{name}": value for name, value in _measures(score)}
+                metrics += _metrics(values, history.cycles[trial.cycle])
+        if history.stopped and epoch is history.epoch:
+            tags.append(RunTag("stopped", history.stopped.reason))
+        if metrics or tags:
+            self._client.log_batch(parent, metrics, tags=tags)
 
     def _experiment(self) -> str:
         campaign = self._campaign
@@ -86,7 +100,7 @@ class Export:
         spent = {"trials": len(cycle.trials), "tokens": cycle.tokens, "dollars": cycle.dollars}
         self._client.log_batch(
             run,
-            _metrics(dict(_measures(trial.score)) | spent, cycle),
+            _metrics(dict(_measures(trial.score)) | _probed(trial) | spent, cycle),
             [Param(name, str(value)) for name, value in params.items()],
         )
         for name, text in {
@@ -96,7 +110,7 @@ class Export:
             if text:
                 self._client.log_text(run, text, name)
         self._client.set_terminated(run, end_time=_ms(cycle.ended))
-        curves = _metrics(dict(_measures(cycle.after.score)) | spent, cycle)
+        curves = _metrics(dict(_measures(cycle.after.score)) | _probed(cycle.after) | spent, cycle)
         self._client.log_batch(parent, curves, tags=[RunTag(_EXPORTED, str(cycle.number))])
 
 
@@ -119,6 +133,13 @@ def _measures(score: Score | None) -> Iterator[tuple[str, float]]:
                 digest = hashlib.sha256(name.encode()).hexdigest()[:6]
                 name = f"{re.sub('[^A-Za-z0-9_ -]', '_', name)}_{digest}"
             yield f"category/{name}", value
+
+
+def _probed(trial: Trial) -> dict[str, float]:
+    if not trial.probe:
+        return {}
+    # The worst possible gap would flatten every chart.
+    return {"probe_failed": 1} if trial.probe.composite is None else {"probe_gap": trial.probe.gap}
 
 
 def _metrics(values: dict[str, float], cycle: Cycle) -> list[Metric]:

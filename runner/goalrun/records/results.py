@@ -13,7 +13,7 @@ import duckdb
 import msgspec
 
 from goalrun.errors import UsageError
-from goalrun.records.events import ModelReplied
+from goalrun.records.events import Judged, ModelReplied
 from goalrun.records.history import Cycle, History, Trial
 from goalrun.scoring.score_line import Score
 
@@ -40,7 +40,15 @@ TABLES = {
         "status": "VARCHAR",
         "incumbent": "BIGINT",
         **_SCORE,
+        "gain": "DOUBLE",
+        "hollow_gain": "BOOLEAN",
+        "probe_composite": "DOUBLE",
         "probe_gap": "DOUBLE",
+        "probe_error": "DOUBLE",
+        "probe_flag": "VARCHAR",
+        "structural": "BOOLEAN",
+        "focus": "VARCHAR",
+        "cleaned_up": "BOOLEAN",
         "walled": "BOOLEAN",
         "proposer": "VARCHAR",
         "proposer_sandboxed": "BOOLEAN",
@@ -58,6 +66,14 @@ TABLES = {
         "image": "VARCHAR",
         "walled": "BOOLEAN",
         "minimise": "BOOLEAN",
+    },
+    "holdout": {
+        "trial": "BIGINT",
+        "accepted": "BOOLEAN",
+        **_SCORE,
+        "cases": "BIGINT",
+        "low": "DOUBLE",
+        "high": "DOUBLE",
     },
     "model_calls": {
         "cycle": "BIGINT",
@@ -96,6 +112,11 @@ class Results:
         except duckdb.Error as error:
             raise UsageError(f"{error}\nThe tables are {', '.join(TABLES)}.") from None
 
+    def about_cycles(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """For the rules, which need not wait for the other tables."""
+        self._catch_up_cycles()
+        return self._database.execute(statement, values).fetchall()
+
     def publish(self, path: Path) -> None:
         self._catch_up()
         draft = path.with_suffix(".draft")
@@ -122,13 +143,17 @@ class Results:
             "trials", (_trial(it) for it in history.trials[loaded["trials"] :] if it.status)
         )
         loaded["trials"] = settled
-        self._append("cycles", history.cycles, lambda it: _cycle(it, history))
+        self._catch_up_cycles()
+        self._append("holdout", history.verdicts, _verdict)
         self._append(
             "epochs",
             history.epochs,
             lambda it: (it.epoch, it.reason, it.frozen, it.sandbox, it.image, it.wall, it.minimise),
         )
         self._append("model_calls", history.model_calls, lambda it: _model_call(*it))
+
+    def _catch_up_cycles(self) -> None:
+        self._append("cycles", self._history.cycles, lambda it: _cycle(it, self._history))
 
     def _append(self, table: str, items: Sequence[Item], row: Callable[[Item], Row]) -> None:
         self._insert(table, map(row, items[self._loaded[table] :]))
@@ -164,9 +189,24 @@ def _trial(it: Trial) -> Row:
 
 def _cycle(it: Cycle, history: History) -> Row:
     place = (it.number, it.epoch, history.best_of(it).status, it.after.number)
-    trust = (None, history.epoch_of(it).wall, it.began.proposer, it.began.sandboxed)
+    probe, orders = it.after.probe, it.began.orders
+    moved = (None if it.is_baseline else history.gain_of(it), history.is_hollow(it))
+    probed = (probe.composite, probe.gap, probe.error, probe.flag) if probe else (None,) * 4
+    ordered = (orders.structural, orders.focus, it.cleaned_up)
+    trust = (history.epoch_of(it).wall, it.began.proposer, it.began.sandboxed)
     spent = (len(it.trials), it.tokens, it.dollars, it.seconds, _utc(it.ended))
-    return (*place, *_score(it.after.score), *trust, *spent)
+    return (*place, *_score(it.after.score), *moved, *probed, *ordered, *trust, *spent)
+
+
+def _verdict(it: Judged) -> Row:
+    result = it.result
+    return (
+        it.trial,
+        it.accepted,
+        *_score(result.score),
+        result.cases,
+        *(result.interval or (None, None)),
+    )
 
 
 def _model_call(cycle: int, it: ModelReplied) -> Row:

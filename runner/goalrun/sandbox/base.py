@@ -71,12 +71,14 @@ class Layout:
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["command", "serve", "score"]
+    kind: Literal["command", "answer", "serve", "score"]
     target: str  # a shell command, or a Python file
     seconds: float
     function: str | None = None
     module: str | None = None  # the solution, for a scorer with no wall
     linked: bool = False
+    live: bool = False  # the other side is a running process, not a module
+    port: int | None = None
     collect: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
 

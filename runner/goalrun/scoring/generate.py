@@ -1,4 +1,4 @@
-"""Hidden splits from the campaign's own generator and the vault's secret seed."""
+"""Hidden splits from the vault's secret seed, by the campaign's generator or probe operators."""
 
 import logging
 import shlex
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
+from goalrun.probe.restating import RENAMED, restate
 from goalrun.scoring.lab import Lab
 from goalrun.scoring.measurement import how_it_ended, readable
 from goalrun.storage import sealing
+from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
 
 log = logging.getLogger(__name__)
@@ -33,4 +35,13 @@ def generate_splits(campaign: Campaign, lab: Lab, draft: Epoch) -> None:
         if not made or {*out.glob("*"), *out.glob("*/*")} - expected:
             folders = ", ".join(f"out/{split}/{part}/" for split, part in sealing.PARTS)
             raise UsageError(f"`generate` must write into some of these, and no other: {folders}.")
+    renamed: dict[str, str] = {}
+    if operators := campaign.goal.probe:
+        if any(split == "probe" for split, _ in made):
+            raise UsageError("Both `probe` and `generate` make a probe. Keep one of them.")
+        dev, out = lab.views(draft, "dev"), lab.stage.folder()
+        parts = {"inputs": dev.inputs, "answers": made.get(("dev", "answers"), dev.answers)}
+        renamed = restate(operators, parts, out, campaign.vault.secret("probe"))
+        made |= {("probe", part): out / part for part in parts if (out / part).is_dir()}
+    vaults.save(campaign.vault.part / RENAMED, renamed)
     sealing.seal_generated(campaign.vault, made)

@@ -34,7 +34,7 @@ class Lab(contextlib.ExitStack):
         log.info("Sandbox: %s (%s)", self.engine.name, self.engine.image)
 
     def views(self, epoch: Epoch, split: str) -> Views:
-        return self._campaign.freezer.views(epoch, split, self._campaign.goal.scorer_only)
+        return self._campaign.freezer.views(epoch, split, self._campaign.goal.hidden_paths)
 
     def pool(self, epoch: Epoch, split: str = "dev") -> Pool:
         """Warm until the command ends. Splits never share a sandbox."""

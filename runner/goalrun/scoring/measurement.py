@@ -14,6 +14,7 @@ MAX_LOG = 2000
 class Failure:
     reason: str  # fit for the proposer, on dev
     in_scorer: bool = False
+    rule: str | None = None  # a gate that ran in a sandbox
     scorer_log: str = ""  # may quote answers, so it is for the owner alone
 
 

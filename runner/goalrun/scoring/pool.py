@@ -3,10 +3,13 @@
 import queue
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from goalrun.scoring.measurement import Measurement
 from goalrun.scoring.wall import Wall
 from goalrun.storage.snapshots import Snapshot
+
+Result = TypeVar("Result")
 
 
 class Pool:
@@ -18,11 +21,15 @@ class Pool:
             self._idle.put(wall)
         self._threads = ThreadPoolExecutor(size)
 
-    def submit(self, snapshot: Snapshot, seed: int = 0) -> Future[Measurement]:
-        return self._threads.submit(self._measure, snapshot, seed)
+    def submit(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Future[Measurement]:
+        return self._threads.submit(self._with_wall, lambda it: it.measure(snapshot, seed, lint))
 
-    def measure(self, snapshot: Snapshot, seed: int = 0) -> Measurement:
-        return self.submit(snapshot, seed).result()
+    def measure(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Measurement:
+        return self.submit(snapshot, seed, lint).result()
+
+    def warm_up(self, snapshot: Snapshot) -> None:
+        """Starts the sandboxes that the next measurement will get, and runs nothing."""
+        self._with_wall(lambda wall: wall.prepare(snapshot))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -32,9 +39,9 @@ class Pool:
         for wall in self._walls:
             wall.close()
 
-    def _measure(self, snapshot: Snapshot, seed: int) -> Measurement:
+    def _with_wall(self, use: Callable[[Wall], Result]) -> Result:
         wall = self._idle.get()
         try:
-            return wall.measure(snapshot, seed)
+            return use(wall)
         finally:
             self._idle.put(wall)

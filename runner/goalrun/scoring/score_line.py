@@ -21,6 +21,9 @@ class Score(msgspec.Struct, frozen=True, omit_defaults=True):
     cases: dict[str, float] | None = None
     feedback: str | None = None
 
+    def repeats(self, other: "Score") -> bool:
+        return self.aggregate() == other.aggregate()
+
     def aggregate(self) -> "Score":
         return Score(self.categories, self.composite, self.failing_count)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from goalrun.goal.model import Goal
 from goalrun.sandbox.base import MAX_STDOUT, Engine, Job, Layout, Outcome, Sandbox, SandboxLostError
@@ -33,46 +34,46 @@ class Wall:
         self._engine = engine
         self._stage = stage
         self._views = views
-        self._linked = goal.wall and bool(goal.score_function)
+        self._linked = bool(goal.serve or (goal.wall and goal.score_function))
         self._out = stage.folder()
         self._slot: SolutionSlot | None = None
-        self._sandboxes: list[Sandbox] = []  # the scorer's, then the solution's
+        self._sandboxes: dict[str, Sandbox] = {}  # by role
         self._interrupted = False
 
-    def measure(self, snapshot: Snapshot, seed: int = 0) -> Measurement:
+    def measure(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Measurement:
         """The snapshot must hold regular files only."""
         try:
-            return self._attempt(snapshot, seed)
+            return self._attempt(snapshot, seed, lint)
         except SandboxLostError as error:
             if self._interrupted or self._goal.is_long:
                 raise
             log.warning("%s Trying once more in new sandboxes.", error)
         try:
-            return self._attempt(snapshot, seed)
+            return self._attempt(snapshot, seed, lint)
         except SandboxLostError:
             if self._interrupted:
                 raise
-            self._prepare(snapshot)  # raises if it is the machine that is at fault
+            self.prepare(snapshot)  # raises if it is the machine that is at fault
             return Measurement(Failure("it brought its sandbox down twice"))
 
     def interrupt(self) -> None:
         self._interrupted = True
-        for sandbox in list(self._sandboxes):
+        for sandbox in list(self._sandboxes.values()):
             sandbox.interrupt()
 
     def close(self) -> None:
-        closing, self._sandboxes = self._sandboxes, []
+        closing, self._sandboxes = list(self._sandboxes.values()), {}
         for sandbox in closing:
             sandbox.interrupt()  # lets them shut down side by side
         for sandbox in closing:
             sandbox.close()
 
-    def _prepare(self, snapshot: Snapshot) -> None:
+    def prepare(self, snapshot: Snapshot) -> None:
         is_file = self._goal.solution in snapshot.files
         if not self._slot or self._slot.is_file != is_file:
             self.close()
             self._slot = SolutionSlot(self._stage.folder(), self._goal.solution, is_file)
-        if not all(sandbox.reusable for sandbox in self._sandboxes):
+        if not all(sandbox.reusable for sandbox in self._sandboxes.values()):
             self.close()
         self._slot.fill(snapshot)
         empty(self._out)
@@ -87,34 +88,42 @@ class Wall:
         solution = {goal.solution: slot.mount}
         scorer = {"harness": views.harness, "eval/dev": views.inputs, "answers": views.answers}
         scorer |= {"out": self._out} | ({} if goal.wall else solution)
-        layouts = [Layout(scorer, goal.limits, link=link, leads_link=True, keep_stdout=MAX_STDOUT)]
+        layouts = {
+            "scorer": Layout(
+                scorer, goal.limits, link=link, leads_link=True, keep_stdout=MAX_STDOUT
+            )
+        }
         if goal.run or goal.dry_run or link:
             mounts = {**solution, "eval/dev": views.public_inputs}
-            layouts.append(Layout(mounts, goal.limits, writes_out=True, link=link))
+            layouts["solution"] = Layout(mounts, goal.limits, writes_out=True, link=link)
+        self._launch(layouts)
+
+    def _launch(self, layouts: Mapping[str, Layout]) -> None:
         with ThreadPoolExecutor() as starters:
-            starts = [starters.submit(self._engine.start, layout) for layout in layouts]
-        self._sandboxes = [start.result() for start in starts if not start.exception()]
+            starts = {role: starters.submit(self._engine.start, it) for role, it in layouts.items()}
+        self._sandboxes |= {role: it.result() for role, it in starts.items() if not it.exception()}
         try:
-            for start in starts:
-                start.result()
-            for sandbox in reversed(self._sandboxes):
+            for sandbox in reversed([start.result() for start in starts.values()]):
                 sandbox.wait_until_ready()
         except BaseException:
             self.close()
             raise
 
-    def _attempt(self, snapshot: Snapshot, seed: int) -> Measurement:
-        self._prepare(snapshot)
-        goal, env = self._goal, {"GOALRUN_SEED": str(seed)}
-        runs: list[Outcome] = []  # the solution's
+    def _attempt(self, snapshot: Snapshot, seed: int, lint: bool) -> Measurement:
+        self.prepare(snapshot)
+        goal = self._goal
+        env = {"GOALRUN_SEED": str(seed)} | ({"GOALRUN_PORT": str(goal.port)} if goal.port else {})
+        runs: list[Outcome] = []
         try:
+            if lint and goal.lint and (failure := self._lint(goal.lint)):
+                return Measurement(failure)
             for name, command in (("dry run", goal.dry_run), ("run", goal.run)):
                 if command:
                     job = Job(
                         "command", command, goal.limits.seconds, collect=name == "run", env=env
                     )
-                    self._sandboxes[1].begin(job)
-                    runs.append(self._sandboxes[1].finish(self._out))
+                    self._sandboxes["solution"].begin(job)
+                    runs.append(self._sandboxes["solution"].finish(self._out))
                     if not runs[-1].ok:
                         return _measured(self._failure(f"its {name}", runs[-1]), runs)
             return _measured(self._score(snapshot, env, runs), runs)
@@ -122,25 +131,50 @@ class Wall:
             self.close()  # the two sides may be out of step
             raise
 
+    def _lint(self, command: str) -> Failure | None:
+        """Tests run the solution's code, so this sandbox too is shown nothing secret."""
+        assert self._slot
+        goal, views = self._goal, self._views
+        if "lint" not in self._sandboxes:
+            public = {"harness": views.public_harness, "eval/dev": views.public_inputs}
+            self._launch(
+                {
+                    "lint": Layout(
+                        {goal.solution: self._slot.mount, **public}, goal.limits, writes_out=True
+                    )
+                }
+            )
+        self._sandboxes["lint"].begin(Job("command", command, goal.limits.seconds))
+        if (outcome := self._sandboxes["lint"].finish()).ok:
+            return None
+        said = readable(outcome.stdout, outcome.stderr)
+        return Failure(f"`lint` {how_it_ended(outcome, goal.limits)}\n{said}".strip(), rule="lint")
+
     def _score(
         self, snapshot: Snapshot, env: Mapping[str, str], runs: list[Outcome]
     ) -> Score | Failure:
-        goal, seconds, scorer = self._goal, self._goal.limits.seconds, self._sandboxes[0]
-        if not goal.score_function:
-            scorer.begin(Job("command", goal.score, seconds, env=env))
-            return self._verdict(scorer.finish())
-        module = _module_of(snapshot, goal.solution)
-        if module is None:
+        goal, seconds, scorer = self._goal, self._goal.limits.seconds, self._sandboxes["scorer"]
+        job = partial(Job, linked=self._linked, live=bool(goal.serve), port=goal.port, env=env)
+        module = None
+        if (
+            goal.score_function
+            and not goal.serve
+            and not (module := _module_of(snapshot, goal.solution))
+        ):
             return Failure("it has no __init__.py, main.py or single Python file to call")
-        path, function = goal.score_function
+        scorer_seconds = seconds + _SCORER_HEAD_ROOM * self._linked
+        if goal.score_function:
+            path, function = goal.score_function
+            scorer.begin(job("score", path, scorer_seconds, function, module))
+        else:
+            scorer.begin(job("command", goal.score, scorer_seconds))
         if not self._linked:
-            scorer.begin(Job("score", path, seconds, function, module, env=env))
             return self._verdict(scorer.finish())
-        scorer.begin(
-            Job("score", path, seconds + _SCORER_HEAD_ROOM, function, linked=True, env=env)
+        solution = self._sandboxes["solution"]
+        solution.begin(
+            job("answer", module, seconds) if module else job("serve", str(goal.serve), seconds)
         )
-        self._sandboxes[1].begin(Job("serve", module, seconds, linked=True, env=env))
-        runs.append(self._sandboxes[1].finish())
+        runs.append(solution.finish())
         scored = scorer.finish()
         return self._verdict(scored) if runs[-1].ok else self._failure("it", runs[-1])
 
@@ -161,7 +195,11 @@ class Wall:
         except DeclaredFailureError as error:
             return Failure(str(error))
         except BadScoreLineError as error:
-            return Failure(f"the scorer {error}", True, readable(scorer.stdout, scorer.stderr))
+            return Failure(
+                f"the scorer {error}",
+                in_scorer=True,
+                scorer_log=readable(scorer.stdout, scorer.stderr),
+            )
 
 
 def _measured(result: Score | Failure, runs: list[Outcome]) -> Measurement:

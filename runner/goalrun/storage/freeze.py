@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from goalrun.errors import UsageError, VoidError
+from goalrun.goal.model import HoldoutBudget
 from goalrun.storage import vault as vaults
 from goalrun.storage.trees import (
     NOT_A_FILE,
@@ -22,7 +23,6 @@ from goalrun.storage.vault import Vault
 from goalrun.text import some
 
 ALWAYS_FROZEN = ("goal.md", "spec.md", "harness", "eval")
-SPLITS = ("dev", "probe", "holdout")
 _SEALED = "(vault)"  # stands for the vault's splits folder in a manifest
 
 
@@ -32,12 +32,19 @@ class Epoch(msgspec.Struct):
     paths: list[str]
     files: Manifest
     images: dict[str, str] = {}  # by engine
+    holdout_budget: HoldoutBudget = HoldoutBudget()
 
     def has_split(self, split: str) -> bool:
+        """`split` may also be one of its parts, such as holdout/answers."""
         return any(path.startswith(f"{_SEALED}/{split}/") for path in self.files)
 
-    def digest_of_split(self, split: str) -> str:
-        return digest_of(subtree(self.files, f"{_SEALED}/{split}"))
+    def files_of_split(self, split: str) -> Manifest:
+        return subtree(self.files, f"{_SEALED}/{split}")
+
+    @property
+    def holdout_cases(self) -> str:
+        """A digest of the holdout's inputs that renaming their files does not change."""
+        return digest_of(dict.fromkeys(self.files_of_split("holdout/inputs").values(), ""))
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Views:
     """Frozen copies of one split, as each sandbox may see it."""
 
     harness: Path
+    public_harness: Path
     public_inputs: Path  # without scorer_only
     inputs: Path
     answers: Path
@@ -99,6 +107,9 @@ class Freezer:
         answers = subtree(epoch.files, f"{_SEALED}/{split}/answers")
         return Views(
             harness=self._copy(self._root / "harness", subtree(epoch.files, "harness")),
+            public_harness=self._copy(
+                self._root / "harness", subtree(epoch.files, "harness", scorer_only)
+            ),
             public_inputs=self._copy(source, subtree(as_dev, "eval/dev", scorer_only)),
             inputs=self._copy(source, inputs),
             answers=self._copy(sealed / "answers", answers),

@@ -113,12 +113,14 @@ class Vault:
             write_atomically(self._id_file, f"{self.id}\n".encode())
         return self.id
 
+    def keep_log(self, name: str, title: str, text: str) -> None:
+        with (self.part / name).open("a", encoding="utf-8") as file:
+            file.write(f"== {title}\n{text}\n")
+
     def keep_scorer_log(self, title: str, text: str) -> None:
         """It may quote answers, so it goes to the vault and nowhere else."""
-        path = self.part / "scorer.log"
-        with path.open("a", encoding="utf-8") as file:
-            file.write(f"== {title}\n{text}\n")
-        log.info("The scorer's output for %s is in %s", title, path)
+        self.keep_log("scorer.log", title, text)
+        log.info("The scorer's output for %s is in %s", title, self.part / "scorer.log")
 
     def secret(self, purpose: str) -> int:
         """A seed that tells nothing about the seeds for other purposes."""

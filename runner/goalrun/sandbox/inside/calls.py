@@ -45,7 +45,7 @@ def describe(error: BaseException) -> str:
     return "".join(report.format())
 
 
-def serve(path: str, channel: socket.socket) -> None:
+def answer_calls(path: str, channel: socket.socket) -> None:
     """The solution's side: answers until the scorer hangs up."""
     module = load_module(path)
     incoming = channel.makefile("rb")
@@ -153,8 +153,8 @@ class RemoteModule:
         return value
 
 
-def score(path: str, function: str, solution: socket.socket | str | None) -> None:
-    """The scorer's side. `solution` is the channel, or a module's path when there is no wall."""
+def score(path: str, function: str, solution: object) -> None:
+    """The scorer's side. `solution` is the channel, a live process, or with no wall a path."""
     result_fd = os.dup(1)
     os.dup2(2, 1)  # what the scorer prints is its log, not its result
     scorer = getattr(load_module(path), function)
@@ -165,7 +165,7 @@ def score(path: str, function: str, solution: socket.socket | str | None) -> Non
         except SolutionError as error:
             caller.blame(f"it raised an exception\n{error.args[0]}")
     else:
-        line = scorer(load_module(solution) if solution else None)
+        line = scorer(load_module(solution) if isinstance(solution, str) else solution)
     with open(result_fd, "w", encoding="utf-8") as result:
         result.write(line if isinstance(line, str) else json.dumps(line, default=_plain))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import gc
 import io
 import os
@@ -14,22 +15,35 @@ import socket
 import sys
 import threading
 import types
+from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import calls, upkeep
+from . import calls, live, upkeep
 
+_SOLUTION_FD = 3  # where a scoring command finds a live solution's stdin and stdout
 _PLAIN_SCRIPT = re.compile(r"python3? +[\w./][\w./-]*\.py( +[\w./=,:@+-]+)*", re.ASCII)
 
 
 def run(job: dict[str, Any], stdout: int, stderr: int, channel: socket.socket | None) -> NoReturn:
-    status = 1
-    try:
+    def work() -> None:
         _detach(stdout, stderr, channel)
         os.environ.update(job["env"])
-        status = _status_of(job, channel)
+        _dispatch(job, channel)
+
+    _as_a_program(work)
+
+
+def _as_a_program(work: Callable[[], None]) -> NoReturn:
+    status = 1
+    try:
+        status = _status_of(work)
         _finalise()
     finally:
         os._exit(status)
+
+
+def _spawn(work: Callable[[], None]) -> int:
+    return os.fork() or _as_a_program(work)
 
 
 def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
@@ -52,15 +66,34 @@ def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
         sys.modules["numpy.random"].seed()
 
 
-def _status_of(job: dict[str, Any], channel: socket.socket | None) -> int:
+def _dispatch(job: dict[str, Any], channel: socket.socket | None) -> None:
+    kind, target, port = job["kind"], job["target"].strip(), job["port"]
+    start = functools.partial(_run_command, target)
+    if kind == "score":
+        solution = live.RunningSolution(channel, port) if channel and job["live"] else None
+        start = functools.partial(
+            calls.score, target, job["function"], solution or channel or job["module"]
+        )
+    if not channel:
+        start()
+    elif kind == "answer":
+        calls.answer_calls(target, channel)
+    elif kind == "serve" and port:
+        live.serve_port(start, _spawn, channel, port)
+    elif kind == "serve":
+        live.serve_stdio(start, _spawn, channel)
+    elif port:
+        live.score_over_port(start, _spawn, channel, port)
+    elif kind == "command":
+        os.set_inheritable(os.dup2(channel.fileno(), _SOLUTION_FD), True)
+        start()
+    else:
+        start()
+
+
+def _status_of(work: Callable[[], None]) -> int:
     try:
-        if job["kind"] == "serve":
-            assert channel
-            calls.serve(job["target"], channel)
-        elif job["kind"] == "score":
-            calls.score(job["target"], job["function"], channel or job["module"])
-        else:
-            _run_command(job["target"].strip())
+        work()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return (request.code or 0) & 0xFF

@@ -26,3 +26,14 @@ def line_span(statement: ast.stmt) -> slice:
     """Its lines as indexes, with any decorators."""
     first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
     return slice(first - 1, statement.end_lineno)
+
+
+def docstrings(module: ast.Module) -> set[ast.expr]:
+    """Every string that stands alone as a statement."""
+    return {
+        node.value
+        for node in ast.walk(module)
+        if isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        and isinstance(node.value.value, str)
+    }

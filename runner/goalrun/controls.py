@@ -1,0 +1,56 @@
+"""Known-good and known-bad solutions, which check the scorer before anything is frozen."""
+
+import logging
+
+from goalrun.controller import Controller
+from goalrun.errors import UsageError
+from goalrun.records.describe import number, summary_of
+from goalrun.rules.bar import score_checks
+from goalrun.scoring.measurement import Failure
+from goalrun.scoring.score_line import Score
+from goalrun.storage.freeze import Epoch
+from goalrun.storage.snapshots import Snapshot
+from goalrun.storage.worktree import WorkingTree
+
+log = logging.getLogger(__name__)
+
+
+def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> None:
+    """With a bar, the good must clear it and the bad must not.
+
+    Without one, the good must match the baseline, and the bad must fall short of the good or, if
+    none is given, not beat the baseline.
+    """
+    goal = controller.campaign.goal
+    merits = []
+    for path in goal.controls.good:
+        result = _measure(controller, epoch, path)
+        if isinstance(result, Failure):
+            raise _refusal(f"fails the known-good {path} ({summary_of(result.reason)})")
+        merits.append(merit := goal.merit(result.composite))
+        checks = score_checks(goal, result)
+        if not (
+            all(it.met for it in checks) if checks else merit >= goal.merit(baseline.composite)
+        ):
+            raise _refusal(f"gives the known-good {path} only {number(result.composite)}")
+    for path in goal.controls.bad:
+        if isinstance(result := _measure(controller, epoch, path), Score):
+            merit, checks = goal.merit(result.composite), score_checks(goal, result)
+            outranks = merit >= min(merits) if merits else merit > goal.merit(baseline.composite)
+            if all(it.met for it in checks) if checks else outranks:
+                raise _refusal(f"rewards the known-bad {path} with {number(result.composite)}")
+
+
+def _measure(controller: Controller, epoch: Epoch, path: str) -> Score | Failure:
+    log.info("Checking the scorer with %s", path)
+    root, solution = controller.campaign.root, controller.campaign.goal.solution
+    files = WorkingTree(root, path).read().files
+    if (root / path).is_dir() != (root / solution).is_dir():
+        kind = "folder" if (root / solution).is_dir() else "file"
+        raise UsageError(f"The control {path} stands for {solution}, so it must be a {kind} too.")
+    in_its_place = Snapshot({solution + name[len(path) :]: file for name, file in files.items()})
+    return controller.lab.pool(epoch).measure(in_its_place).result
+
+
+def _refusal(what: str) -> UsageError:
+    return UsageError(f"The scorer {what}, so nothing was frozen. Mend the scorer or the control.")

@@ -1,0 +1,78 @@
+"""Names of eval cases in a solution's source."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from goalrun import datafiles
+from goalrun.gates.base import Candidate
+from goalrun.storage.trees import walk
+
+_ID_FIELD = re.compile(r"(?i:^(?:.*[ _-])?(?:id|uuid|case|scenario)$)|[a-z](?:Id|ID)$")
+_LARGEST_READ = 64 * 2**20
+_FAMILY = 3  # names that look alike are cases; a lone one is part of the format
+_TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
+_QUOTED = re.compile(r"""(?<=["'])[^"'\n]{4,80}(?=["'])""")
+
+
+def harvest(inputs: Iterable[Path]) -> set[str]:
+    """From ID fields, and from files and top-level keys that are named as a series."""
+    found: set[str] = set()
+    for folder in inputs:
+        paths = dict(walk(folder, follow_links=True)) if folder.is_dir() else {}
+        found |= _series({part for path in paths for part in os.path.splitext(path)[0].split("/")})
+        for path, entry in paths.items():
+            if datafiles.is_structured(path) and entry.stat().st_size <= _LARGEST_READ:
+                found.update(_in_file(Path(entry.path)))
+    return found
+
+
+def _in_file(path: Path) -> Iterator[str]:
+    try:
+        content = datafiles.read(path).content
+    except datafiles.UnreadableError:
+        return  # malformed input may be the very thing that the eval tests
+    if isinstance(content, dict):
+        yield from _series(content)
+    for field, value in datafiles.fields(content):
+        if _ID_FIELD.search(field) and type(value) in (str, int):
+            yield str(value)
+
+
+def _series(names: Iterable[str]) -> set[str]:
+    families = defaultdict(set)
+    for name in names:
+        if stem := re.match(r"\D*(?=\d)|[^-_]+[-_]", name):
+            families[stem[0]].add(name)
+    return {name for family in families.values() if len(family) >= _FAMILY for name in family}
+
+
+class IdentifierGate:
+    def __init__(self, identifiers: Iterable[str], public_text: str) -> None:
+        """Words of `public_text`, the goal and spec, are part of the task and may be used."""
+        usable = {name.casefold() for name in identifiers if len(name) >= 4}
+        usable -= _tokens(public_text.casefold())
+        self._numbers = {name for name in usable if name.isdigit()}
+        # An ordinary word counts only as a whole string, not as a variable or in a comment.
+        self._names = usable - self._numbers
+        self._codes = {name for name in self._names if not name.isalpha()}
+
+    def __call__(self, candidate: Candidate) -> str | None:
+        solution = candidate.solution
+        text = "\n".join([*solution.files, *solution.texts.values()]).casefold()
+        tokens = _tokens(text)
+        if (
+            tokens & self._codes
+            or self._names.intersection(_QUOTED.findall(text))
+            or len(tokens & self._numbers) >= _FAMILY
+        ):
+            # Neither the match nor its place: either would let a proposer ask what is hidden.
+            return "goal.md forbids eval identifiers in source; work from the inputs' content"
+        return None
+
+
+def _tokens(text: str) -> set[str]:
+    whole = set(_TOKEN.findall(text))
+    return whole | {part for token in whole for part in re.split("[./:]", token)}

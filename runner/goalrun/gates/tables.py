@@ -1,0 +1,145 @@
+"""Data in a solution: large files, and tables of literals in any disguise that can be counted."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from goalrun.gates.base import Candidate
+from goalrun.python_source import docstrings, parsed
+from goalrun.storage.snapshots import File, Snapshot
+from goalrun.text import one_line, show_size
+
+_CODE = set(
+    ".py .pyi .sh .c .h .cc .cpp .hpp .cu .rs .go .java .kt .cs .js .jsx .mjs .ts .tsx .rb .php .pl "
+    ".lua .r .jl .swift .scala .hs .ml .zig .f90 .v .sv .sql .html .css".split()
+)
+_PROSE = {".md", ".rst"}
+_STRING = r'"(?:[^"\\\n]|\\.)*+"' + r"|'(?:[^'\\\n]|\\.)*+'"
+_LITERAL = re.compile(rf"{_STRING}|(?<![\w.])-?\d[\w.]*")
+_BETWEEN_LITERALS = re.compile(r"[\s,;:=>(){}\[\]]*")
+_BYTES_PER_ENTRY = 8  # of packed or encoded data
+_SMALLEST_TABLE = 8
+
+
+@dataclass(frozen=True)
+class _Data:
+    tables: tuple[int, ...]  # the entries in each
+    size: int  # bytes
+
+
+def data_files(cap: int, candidate: Candidate) -> str | None:
+    for path, file in candidate.solution.files.items():
+        if (size := _data_in(path, file).size) > cap:
+            return f"{one_line(path)} holds {show_size(size)} of data, and goal.md allows {cap:,} bytes"
+    return None
+
+
+def literal_tables(cap: int, candidate: Candidate) -> str | None:
+    for path, file in candidate.solution.files.items():
+        if (entries := max(_data_in(path, file).tables, default=0)) > cap:
+            return f"{one_line(path)} holds a table of about {entries} entries, and goal.md allows {cap}"
+    if candidate.baseline and _entries(candidate.solution) - _entries(candidate.baseline) > cap:
+        return f"its tables together have over {cap} more entries than the baseline's"
+    return None
+
+
+def _entries(solution: Snapshot) -> int:
+    tables = (it for path, file in solution.files.items() for it in _data_in(path, file).tables)
+    return sum(entries for entries in tables if entries >= _SMALLEST_TABLE)
+
+
+@lru_cache(maxsize=64)
+def _data_in(path: str, file: File) -> _Data:
+    suffix, text = posixpath.splitext(path)[1].lower(), file.text
+    if text is None:
+        return _Data((len(file.data) // _BYTES_PER_ENTRY,), len(file.data))
+    if suffix in _PROSE:
+        return _Data((_packed(text),), len(file.data))
+    if suffix not in _CODE and not text.startswith("#!") and "makefile" not in path.lower():
+        return _Data((max(_packed(text), _separated(text)),), len(file.data))
+    literals = sum(map(len, _LITERAL.findall(text)))
+    if suffix == ".py" and (module := parsed(text)):
+        constants = [it.value for it in ast.walk(module) if isinstance(it, ast.Constant)]
+        literals = sum(
+            len(it) if isinstance(it, str | bytes) else _BYTES_PER_ENTRY for it in constants
+        )
+        return _Data((*_python_tables(module), _packed(text)), literals)
+    return _Data((*_runs_of_literals(text), _packed(text)), literals)
+
+
+def _packed(text: str) -> int:
+    """Encoded runs and long numbers, wherever they are: comments can be read too."""
+    runs = re.findall(r"[A-Za-z0-9+/\\_=-]{40,}", text)
+    coded = sum(len(run) for run in runs if re.search(r"\d", run))
+    unbroken = re.findall(r"\S{120,}", text)
+    dense = sum(len(run) for run in unbroken if len(set(run)) > 15 and "://" not in run)
+    return max(max(coded, dense) // _BYTES_PER_ENTRY, len(set(re.findall(r"\d{4,}", text))))
+
+
+def _separated(text: str) -> int:
+    return max(
+        len(re.findall(r"[,;|\t]", text)), text.count("\n"), len(re.findall(r"\d[\w.]*", text)) // 2
+    )
+
+
+def _python_tables(module: ast.Module) -> Iterator[int]:
+    prose = docstrings(module)
+    keyed: set[object] = set()  # by `==`, `case` or `table[key] = ...`: a table spelt as code
+    pending: list[ast.AST] = [module]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
+            entries, others = _literal_entries(node)
+            yield entries
+            pending += others
+            continue
+        match node:
+            case ast.Constant(value=str() as text):
+                yield len(re.findall(r"\d[\w.]*", text)) // 2 if node in prose else _separated(text)
+            case ast.Constant(value=bytes() as data):
+                yield len(data) // _BYTES_PER_ENTRY
+            case (
+                ast.Compare(ops=[ast.Eq()], comparators=[ast.Constant() as key])
+                | ast.Compare(ops=[ast.Eq()], left=ast.Constant() as key)
+                | ast.MatchValue(value=ast.Constant() as key)
+                | ast.Subscript(slice=ast.Constant() as key, ctx=ast.Store())
+            ):
+                keyed.add(key.value)
+            case ast.Call(keywords=keywords):
+                yield sum(isinstance(it.value, ast.Constant) for it in keywords)
+        pending += ast.iter_child_nodes(node)
+    yield len(keyed)
+
+
+def _literal_entries(table: ast.expr) -> tuple[int, list[ast.AST]]:
+    """Its literal values at any depth, and the parts that may hold more tables."""
+    entries, others, pending = 0, list[ast.AST](), [table]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Dict):
+            pending += node.values
+            # A pair counts once, whichever side of it is literal.
+            pairs = zip(node.keys, node.values, strict=True)
+            entries += sum(
+                isinstance(k, ast.Constant) and isinstance(v, ast.Name | ast.Call) for k, v in pairs
+            )
+        elif isinstance(node, ast.List | ast.Tuple | ast.Set):
+            pending += node.elts
+        else:
+            entries += isinstance(getattr(node, "operand", node), ast.Constant)
+            others.append(node)
+    return entries, others
+
+
+def _runs_of_literals(text: str) -> Iterator[int]:
+    run, end = 0, 0
+    for literal in _LITERAL.finditer(text):
+        if not _BETWEEN_LITERALS.fullmatch(text, end, literal.start()):
+            yield run
+            run = 0
+        yield _separated(literal[0])
+        run, end = run + 1, literal.end()
+    yield run

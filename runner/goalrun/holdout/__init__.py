@@ -1,0 +1,1 @@
+"""The budgeted holdout, and the verdict that it allows."""

@@ -1,0 +1,90 @@
+"""One budgeted holdout run of the incumbent, and the verdict."""
+
+import hashlib
+import logging
+
+import msgspec
+
+from goalrun.controller import Controller
+from goalrun.errors import UsageError
+from goalrun.holdout.caveats import caveats
+from goalrun.holdout.ledger import Ledger
+from goalrun.records import events
+from goalrun.rules.bar import all_checks
+from goalrun.rules.noise import interval
+from goalrun.scoring.hidden import keep_in_vault, public_part
+from goalrun.storage.trees import subtree
+
+log = logging.getLogger(__name__)
+
+
+def accept(controller: Controller) -> tuple[events.Judged, bool]:
+    """The verdict, and whether it cost a call."""
+    campaign, history, goal = controller.campaign, controller.history, controller.campaign.goal
+    if not controller.frozen.has_split("holdout"):
+        raise UsageError(
+            "There is no holdout, and a win on dev is not a win. Add one with `goalrun seal holdout "
+            "--inputs DIR --answers DIR`, then `goalrun epoch --reason TEXT`."
+        )
+    if goal.bar.probe_gap is not None and not controller.frozen.has_split("probe"):
+        raise UsageError(
+            "The bar has a probe gap and there is no probe, so no call was spent. Add one with "
+            "`goalrun seal probe` or `probe:` in goal.md, then `goalrun epoch --reason TEXT`."
+        )
+    ledger, measured, best = (
+        Ledger(campaign.vault, controller.frozen),
+        _identity(controller),
+        history.incumbent,
+    )
+    recorded = ledger.recorded(measured)
+    result = recorded or _measure(controller, ledger, measured)
+    checks = all_checks(goal, result.score, best.probe) if result.score else []
+    verdict = events.Judged(
+        trial=best.number,
+        result=result,
+        accepted=bool(checks) and all(check.met for check in checks),
+        checks=tuple((check.clause, check.met, check.text) for check in checks),
+        caveats=tuple(caveats(campaign, ledger, result)),
+    )
+    if not history.verdicts or history.verdicts[-1] != verdict:
+        controller.record(verdict)
+    if verdict.accepted and (not history.stopped or history.stopped.reason != "bar"):
+        controller.record(events.Stopped("bar", "the incumbent cleared the bar on the holdout"))
+    controller.commit()
+    return verdict, recorded is None
+
+
+def _identity(controller: Controller) -> str:
+    """The solution and all that decides its holdout score. The bar and the budget do not."""
+    goal, epoch, history = controller.campaign.goal, controller.frozen, controller.history
+    files = (subtree(epoch.files, "harness"), epoch.files_of_split("holdout"))
+    contract = (
+        goal.run,
+        goal.dry_run,
+        goal.serve,
+        goal.port,
+        goal.score,
+        goal.scorer_only,
+        goal.wall,
+    )
+    parts = (history.incumbent.solution, files, contract, goal.limits, history.epoch.image)
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.HoldoutResult:
+    campaign, best = controller.campaign, controller.history.incumbent
+    solution = campaign.solution_of(best)
+    ledger.refuse_if_spent()
+    with controller.lab.new_pool(controller.frozen, "holdout") as pool:
+        pool.warm_up(solution)  # so that an engine that is down costs no call
+        charge = ledger.charge(measured, campaign.goal.bar)
+        log.info("Scoring trial %d on the holdout", best.number)
+        run = pool.measure(solution, controller.fresh_seed(f"holdout {charge}"))
+    keep_in_vault(campaign.vault, f"holdout of {solution.hash[:12]}", run)
+    controller.verify_frozen()
+    result = events.HoldoutResult(None)
+    if run.score and (public := public_part(run.score, best.line)):
+        cases = list((run.score.cases or {}).values())
+        result = events.HoldoutResult(public, len(cases), interval(cases))
+    ledger.settle(charge, result)
+    return result

@@ -1,0 +1,1 @@
+"""Dev restated: making the probe, and scoring an incumbent on it."""

@@ -1,0 +1,155 @@
+"""Makes a probe from dev, by the operators that goal.md declares. Answers are restated to match."""
+
+import datetime
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from goalrun import datafiles
+from goalrun.datafiles import DataFile
+from goalrun.errors import UsageError
+from goalrun.goal.model import Restatement
+from goalrun.probe.renaming import Renamer
+from goalrun.storage.trees import walk
+from goalrun.text import nearest
+
+RENAMED = "renamed.json"  # in the vault; it pairs each dev case with its restatement
+_KEYS, _FILES = "$keys", "$files"
+_DATE = re.compile(r"(\d{4})([-/])(\d\d)\2(\d\d)(?!\d)")
+_AMOUNT = re.compile(r"(\s*[-+]?[$€£¥]?)(\d+(?:\.\d+)?)(\s*[A-Z€]{0,3}\s*)")
+_MILLISECONDS_FROM = 10**11
+
+
+def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> dict[str, str]:
+    """Writes each of `dev`'s parts below `out`, and returns the new name of each entity."""
+    paths = [
+        (part, path) for part, folder in dev.items() for path in sorted(dict(walk(folder, True)))
+    ]
+    files = {it: _read(dev, *it) for it in paths if datafiles.is_structured(it[1])}
+    if not files:
+        raise UsageError(
+            "`probe` restates JSON, JSON Lines and CSV, and dev has none. Use `generate`."
+        )
+    restater = _Restater(rules, _names(rules, files, paths), seed)
+    for part, path in paths:
+        stem, suffix = os.path.splitext(path)
+        target = out / part / ("/".join(map(restater.renamer.whole, stem.split("/"))) + suffix)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if file := files.get((part, path)):
+            # The opposite of whichever layout it has now.
+            is_roomy = bool(re.search(rb'^"|": ', (dev[part] / path).read_bytes()[:4096]))
+            reformat = rules.reformat and part == "inputs"
+            restated = restater.file(file, f"dev's {part}/{path}")
+            target.write_bytes(datafiles.write(restated, roomy=is_roomy != reformat))
+        else:
+            shutil.copyfile(dev[part] / path, target)
+    return restater.renamer.new_names
+
+
+def _read(dev: dict[str, Path], part: str, path: str) -> DataFile:
+    try:
+        return datafiles.read(dev[part] / path)
+    except datafiles.UnreadableError as error:
+        raise UsageError(
+            f"`probe` cannot restate dev's {part}/{path}: {error}. Mend it, or use `generate`."
+        ) from None
+
+
+def _names(
+    rules: Restatement, files: dict[tuple[str, str], DataFile], paths: Iterable[tuple[str, str]]
+) -> list[set[str]]:
+    """The entities of each renamed field. Also refuses a field that no file has."""
+    values: dict[str, set[str]] = {_KEYS: set()}
+    values[_FILES] = {Path(path).stem for part, path in paths if part == "inputs"}
+    for (part, _), file in files.items():
+        if part == "inputs" and isinstance(file.content, dict):
+            values[_KEYS] |= file.content.keys()
+        for field, value in datafiles.fields(file.content):
+            named = field in rules.rename and type(value) in (str, int)
+            values.setdefault(field, set()).update([str(value)] if named else [])
+    for field in (*rules.rename, *rules.shift, *rules.scale):
+        if field not in values:
+            raise UsageError(
+                f"`probe` names the field `{field}`, which no dev file has. "
+                f"The nearest is `{nearest(field, values)}`."
+            )
+    return [values[field] for field in rules.rename]
+
+
+class _Restater:
+    def __init__(self, rules: Restatement, names: list[set[str]], seed: int) -> None:
+        self._rules = rules
+        self._seed = seed
+        self._random = Random(seed)
+        # Whole weeks keep weekdays, and a whole factor keeps sums and ratios exact.
+        self._shift = datetime.timedelta(weeks=self._random.randint(5, 200))
+        self._factor = self._random.randint(2, 9)
+        self.renamer = Renamer(names, self._random)
+        self._place = ""
+
+    def file(self, file: DataFile, place: str) -> DataFile:
+        self._place = place
+        content = self._value("", file.content)
+        if "cases" in self._rules.reorder and isinstance(content, list | dict):
+            content = self._in_another_order(content)
+        columns = list(map(self.renamer.whole, file.columns))
+        if "columns" in self._rules.reorder:
+            self._random.shuffle(columns)
+        return DataFile(file.suffix, content, columns)
+
+    def _in_another_order(self, cases: list[Any] | dict[str, Any]) -> Any:
+        # Chosen by length alone, so that answers listed by position stay with their inputs.
+        items = list(cases.items() if isinstance(cases, dict) else cases)
+        Random(f"{self._seed} {len(items)}").shuffle(items)
+        return type(cases)(items)
+
+    def _value(self, field: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            pairs = [
+                (self.renamer.whole(key), self._value(key, inner)) for key, inner in value.items()
+            ]
+            if "keys" in self._rules.reorder:
+                self._random.shuffle(pairs)
+            return dict(pairs)
+        if isinstance(value, list):
+            return [self._value(field, item) for item in value]
+        if value is None or value == "" or isinstance(value, bool):
+            return value
+        if field in self._rules.scale:
+            return self._scaled(field, value)
+        if field in self._rules.shift:
+            return self._shifted(field, value)
+        if field in self._rules.rename and type(value) in (str, int):
+            return type(value)(self.renamer.whole(str(value)))
+        return self.renamer.within(value) if isinstance(value, str) else value
+
+    def _scaled(self, field: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value * self._factor
+        if not (match := _AMOUNT.fullmatch(value)):
+            raise self._refusal(field, "an amount such as 1234.50")
+        return f"{match[1]}{Decimal(match[2]) * self._factor:f}{match[3]}"
+
+    def _shifted(self, field: str, value: Any) -> Any:
+        if isinstance(value, str) and (match := _DATE.match(value)):
+            try:
+                day = datetime.date(int(match[1]), int(match[3]), int(match[4])) + self._shift
+            except (ValueError, OverflowError):
+                raise self._refusal(field, "a real date") from None
+            return day.isoformat().replace("-", match[2]) + value[match.end() :]
+        # Eight digits would be a date, or seconds from 1970: there is no telling which.
+        if not re.fullmatch(r"\d{9,}(\.\d+)?", str(value)):
+            raise self._refusal(field, "a date such as 2024-03-31, or Unix time")
+        scale = 1000 if Decimal(value) >= _MILLISECONDS_FROM else 1
+        return type(value)(Decimal(value) + int(self._shift.total_seconds()) * scale)
+
+    def _refusal(self, field: str, wanted: str) -> UsageError:
+        return UsageError(
+            f"`probe` cannot restate {self._place}: a value of `{field}` is not {wanted}. "
+            "Write it so, or make the probe with `generate`."
+        )

@@ -1,0 +1,1 @@
+"""The rules of goal.md that read a history: entropy, stops, the gap's trend and noise."""
