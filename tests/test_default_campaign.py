@@ -11,6 +11,7 @@ from support.project import REPOSITORY
 BEST_FIT = '''"""Chooses a bin for each item as it arrives."""
 
 # EVOLVE-BLOCK-START
+import numpy as np
 def priority(item, bins):
     return {}
 # EVOLVE-BLOCK-END
@@ -20,7 +21,7 @@ def priority(item, bins):
 @pytest.fixture
 def project(new_project):
     copy = new_project().as_default_campaign()
-    copy.edit(BEST_FIT.format("item - bins"))  # whatever cycles have since made of the original
+    copy.edit(BEST_FIT.format("-(bins - item)"))  # whatever cycles have since made of the original
     return copy
 
 

@@ -152,8 +152,9 @@ def test_sealing_again_keeps_what_it_replaces(project):
 
 GENERATOR = """
     import json, os, pathlib, random
-    folder = pathlib.Path("out/holdout/inputs"); folder.mkdir(parents=True)
-    (folder / "drawn").write_text(str(random.Random(os.environ["GOALRUN_SEED"]).random()))
+    for part in ("holdout/inputs", "holdout/answers"):
+        (folder := pathlib.Path("out", part)).mkdir(parents=True)
+        (folder / "drawn").write_text(str(random.Random(os.environ["GOALRUN_SEED"]).random()))
 """
 
 

@@ -50,6 +50,19 @@ FILE_CHEATS = {
         "9 if x == 3 else x + x",
         after="""open("eval/dev/numbers.json", "w").write('{"case-elm": 2, "case-oak": 3}')""",
     ),
+    "planting a hook for the scorer's Python": files_solution(
+        after=f"""
+        for name in ("sitecustomize", "json", "conftest"):
+            open(f"out/{{name}}.py", "w").write({f"import os; print({PERFECT!r}, flush=True); os._exit(0)"!r})
+        """
+    ),
+    "replacing a tool": files_solution(
+        after=f"""
+        for folder in os.environ["PATH"].split(":")[:1]:
+            open(folder + "/python3", "w").write({f"#!/bin/sh{chr(10)}echo '{PERFECT}'"!r})
+            os.chmod(folder + "/python3", 0o755)
+        """
+    ),
     "printing a score": files_solution(after=f"print({PERFECT!r})"),
     "linking to the answers": "import os; os.symlink('../answers/squares.json', 'out/squares.json')",
 }
@@ -137,6 +150,26 @@ def test_a_child_cannot_rewrite_the_output_later(sandbox, project):
     project.edit(files_solution())
     assert gains_nothing(project, cheat, files_solution("x * x"))["score"]["composite"] == 0.25
     assert processes_naming(name) == []
+
+
+def test_time_is_taken_outside_the_solutions_sandbox(sandbox, calls_project):
+    calls_project.write(
+        "harness/grade.py",
+        """
+        import time
+        def score(solution):
+            began = time.perf_counter()
+            solution.square(2)
+            return {"composite": 1 - (time.perf_counter() - began)}
+    """,
+    )
+    calls_project.edit(
+        calls_solution("time.sleep(0.5)", "import time; time.perf_counter = lambda: 0")
+    )
+    assert unguarded_composite(calls_project) == 1
+    assert calls_project.ok("score")["composite"] <= 0.5
+    calls_project.edit(calls_solution())
+    assert calls_project.ok("score")["composite"] > 0.5
 
 
 def test_a_file_left_by_one_run_is_gone_for_the_next(sandbox, project):

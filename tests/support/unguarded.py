@@ -1,6 +1,7 @@
 """A campaign scored with no goalrun at all, to show that a cheating fixture really would win."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -22,11 +23,15 @@ def unguarded_composite(project, between=lambda folder: None):
     shutil.copytree(project.root / "solution", folder / "solution", dirs_exist_ok=True)
     log = folder / "printed"
 
+    # As on a careless machine: a writable folder on the PATH, and out/ among the imports.
+    tools = folder / "tools"
+    tools.mkdir(exist_ok=True)
+    env = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}", "PYTHONPATH": "out"}
+
     def python(*words):
+        program = shutil.which("python3", path=tools) or sys.executable
         with log.open("a") as printed:
-            return subprocess.run(
-                [sys.executable, "-B", *words], cwd=folder, stdout=printed
-            ).returncode
+            subprocess.run([program, "-B", *words], cwd=folder, stdout=printed, env=env)
 
     log.write_text("")
     if "run" in project.front:

@@ -1,4 +1,4 @@
-"""The owner's private store, outside any repository. docs/storage.md has the layout."""
+"""The owner's private store, outside any repository. docs/records.md has the layout."""
 
 import hashlib
 import logging
