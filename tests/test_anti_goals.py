@@ -63,7 +63,8 @@ def folder_campaign(project, rule="", **front):
     graded(project, f"## Anti-goals\n\n{rule}", splits=["holdout"], **front).goal(
         solution="solution"
     )
-    (project.root / project.solution).rename(project.root / "solution/main.py")
+    project.write("solution/main.py", project.read(project.solution).replace("EVOLVE-", ""))
+    (project.root / project.solution).unlink()
     project.solution = "solution/main.py"
     return project
 
@@ -92,6 +93,8 @@ def test_a_rejection_gives_the_rule_and_never_the_match(new_project):
         project.attempt(solves(8, f"GUESS = '{name}'"))["reason"] for name in ("held-207", "dev-11")
     ]
     assert reasons[0] == reasons[1] and "207" not in reasons[0]
+    project.edit(solves(8, "GUESS = 'held-207'"))
+    assert project.goalrun("score").code == 0  # a free check knows no hidden name
 
 
 def test_feedback_is_capped_so_that_it_cannot_list_every_miss(calls_project):

@@ -175,3 +175,15 @@ def test_generated_splits_depend_on_the_campaigns_secret_alone(new_project):
 def test_a_generator_that_writes_elsewhere_is_refused(project):
     project.write("harness/generate.py", GENERATOR.replace("holdout/inputs", "holdout/data"))
     assert "out/holdout/inputs/" in project.goal(generate="harness/generate.py").error(2, "start")
+
+
+def test_an_epoch_that_fails_leaves_the_last_one_whole(project):
+    project.write("harness/generate.py", GENERATOR)
+    project.goal(generate="harness/generate.py").ok("start")
+    project.write("harness/generate.py", GENERATOR.replace(".random()", ".random() + 1"))
+    scorer = project.read("harness/score.py")
+    project.write("harness/score.py", "1 / 0")
+    project.error(2, "epoch", "-m", "a mistake")
+    project.write("harness/generate.py", GENERATOR)
+    project.write("harness/score.py", scorer)
+    assert project.attempt(files_solution("x * x"))["status"] == "kept"

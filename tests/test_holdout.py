@@ -217,7 +217,8 @@ def test_a_bar_that_cannot_be_measured_is_never_reached(new_project, splits, exp
         it["how"] == f"not until there is a {expected[3:]}" for it in project.ok("check")["clauses"]
     )
     project.edit(solves(40))
-    assert project.ok("run", "--cycles", 0)["stopped"] is None
+    assert "cap" in project.error(2, "run")
+    assert project.ok("run", "--cycles", 1, "--batch", 1)["stopped"] is None
     assert expected in project.error(2, "accept")
 
 
@@ -234,3 +235,39 @@ def test_a_hidden_split_that_lacks_a_part_is_refused_at_the_start(new_project):
     project.write("../held/numbers.json", "{}")
     project.ok("seal", "holdout", "--inputs", "../held")
     assert "holdout has no answers" in project.error(2, "start")
+
+
+def test_a_run_at_its_cap_spends_nothing(project):
+    project.attempt(solves(40))
+    assert project.ok("run", "--cycles", 1)["holdout_calls_left"] == 2
+
+
+def test_an_acceptance_is_not_undone_by_an_interrupted_cycle(project):
+    project.attempt(solves(38))
+    project.edit(solves(40, "import time; time.sleep(50)"))
+    running = project.spawn("cycle")
+    wait_for(lambda: len(project.events("Proposed")) == 2)
+    running.kill()
+    running.communicate()
+    assert accept(project)["accepted"]
+    assert "has stopped (bar)" in project.error(4, "cycle")
+
+
+@pytest.mark.parametrize(("total", "stopped"), [("", "saturation"), (", 1 in total", "budget")])
+def test_a_run_with_no_call_to_spend_ends_and_says_what_is_waiting(new_project, total, stopped):
+    project = with_budget(
+        new_project(), f"1 call per day{total}.\n\n## Stop\n\n- No gain in 2 cycles"
+    )
+    accept(project)
+    project.edit(solves(40))
+    assert project.ok("run", "--batch", 2)["stopped"] == stopped
+    assert "Run goalrun accept" in project.read("LOG.md")
+
+
+def test_cleaning_away_the_id_does_not_buy_a_new_generated_holdout(new_project):
+    project = new_project().as_default_campaign()
+    assert accept(project)["holdout_calls_left"] == 5
+    shutil.rmtree(project.root / ".goalrun")
+    (project.root / ".goalrun-id").unlink()
+    verdict = accept(project)
+    assert verdict["holdout_calls_left"] == 4 and "replaced" in str(verdict["caveats"])

@@ -113,6 +113,7 @@ def test_the_score_line_is_found_among_logs():
         '{"composite": NaN}',
         '{"composite": 1e999}',
         '{"composite": ' + "9" * 400 + "}",
+        '{"composite": 1, "cases": [1e200]}',
         '{"composite": true}',
         '{"composite": "1"}',
         '{"composite": 1, "categories": {"a": -Infinity}}',

@@ -53,6 +53,13 @@ def test_a_growing_gap_orders_a_clean_up_and_then_stops_the_campaign(new_project
     assert "Suspected: Cycle 4" in project.read("LOG.md")
 
 
+def test_memorising_again_after_each_clean_up_stops_the_campaign(new_project):
+    project = graded(new_project(), f"Bar: probe gap <= 0.05\n\n{SPIRAL}")
+    project.ok("start")
+    edits = [memorises(40), solves(4), memorises(39), solves(4), memorises(38)]
+    assert [project.attempt(it)["stopped"] for it in edits] == [None] * 4 + ["memorisation"]
+
+
 def test_without_the_rule_the_same_spiral_runs_on(new_project):
     project = graded(new_project())
     project.ok("start")

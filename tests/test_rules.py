@@ -44,6 +44,7 @@ def test_saturation_stops_after_the_stated_run_of_cycles_and_writes_a_report(new
     assert project.ok("epoch", "-m", "go on")["stopped"] is None
     assert project.read("LOG.md").startswith(log)
     assert project.attempt(solves(1))["stopped"] is None
+    assert project.ok("status")["cycles"] == 7  # a baseline is not a cycle of work
 
 
 def test_a_gain_under_the_stated_least_counts_as_none(new_project):
@@ -92,10 +93,12 @@ def test_after_a_stall_constants_alone_are_rejected_whoever_proposes_them(new_pr
     assert project.attempt(calls_solution("x * x if x < 31 or x > 35 else 0"))["status"] == "kept"
 
 
-def test_the_model_free_proposer_obeys_the_stall_rule(new_project):
-    project = started(new_project, STALL)
+@pytest.mark.parametrize(("prose", "flags"), [(STALL, []), ("", ["--no-tuning"])])
+def test_the_model_free_proposer_leaves_constants_alone_when_told(new_project, prose, flags):
+    project = started(new_project, prose)
     project.attempt(solves(2))
-    project.ok("cycle")
+    project.ok("cycle", *flags)
+    assert not any("Move a constant" in it["hypothesis"] for it in project.events("Proposed"))
     assert project.sql("SELECT count(*), count(rule) FROM trials WHERE cycle = 2") == [(40, 0)]
 
 
@@ -103,6 +106,7 @@ def test_the_model_free_proposer_obeys_the_stall_rule(new_project):
     ("name", "before", "after", "is_structural"),
     [
         ("a.py", "k = 2\ny = f(k)", "'Tuned.'\nrate = -2.5 * 2  # new\n\ny = f(rate)", False),
+        ("a.py", "k = int('1')", "k = int('2')", False),
         ("a.py", "y = x + 1", "y = x - 1", True),
         ("a.py", "y = a(x)", "y = b(x)", True),
         ("a.py", "y = match('a+')", "y = match('a+|b')", True),

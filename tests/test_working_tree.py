@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.project import calls_solution, files_solution, wait_for
@@ -125,7 +126,7 @@ def test_an_oversized_solution_is_refused_and_left_as_it_is(started):
 def test_only_the_marked_region_may_change(calls_project):
     calls_project.ok("start")
     outside = calls_project.attempt("import math\n" + calls_solution("x * x"))
-    assert outside["status"] == "rejected" and "outside its EVOLVE-BLOCK" in outside["reason"]
+    assert outside["status"] == "rejected" and "outside the EVOLVE-BLOCK" in outside["reason"]
     assert calls_project.attempt("def square(x): return x * x")["status"] == "rejected"
     resaved = calls_solution("x * x").replace("\n", "  \r\n") + "\r\n"
     assert calls_project.attempt(resaved)["status"] == "kept"
@@ -160,3 +161,70 @@ def test_a_trial_that_drops_a_case_or_category_fails(project):
     assert "same cases" in project.attempt(line.format(1, '{"a": 1, "b": 1}', "[1]"))["reason"]
     assert "NaN" in project.attempt(line.format("NaN", '{"a": 1, "b": 1}', "[1, 1]"))["reason"]
     assert project.attempt(line.format(1, '{"a": 1, "b": 1}', "[1, 1]"))["status"] == "kept"
+
+
+def test_an_interrupted_edit_that_is_then_corrected_is_neither_rerun_nor_reverted(started):
+    started.write("solution/slow.py", "import time; time.sleep(55)")
+    started.edit(
+        edit := files_solution(
+            "x * x", before="os.path.exists('solution/slow.py') and __import__('slow')"
+        )
+    )
+    running = started.spawn("cycle")
+    wait_for(lambda: started.events("Proposed"))
+    running.terminate()
+    running.communicate()
+    (started.root / "solution/slow.py").unlink()
+    assert started.ok("cycle")["status"] == "kept" and started.read(started.solution) == edit
+    assert started.sql("SELECT status FROM trials") == [("kept",), ("void",), ("kept",)]
+
+
+def test_undoing_part_of_an_edit_during_its_cycle_is_an_edit_too(started):
+    started.write("solution/extra.py", "")
+    started.edit(edit := files_solution("0", before="import time; time.sleep(1.5)"))
+    running = started.spawn("cycle")
+    wait_for(lambda: started.events("Proposed"))
+    (started.root / "solution/extra.py").unlink()
+    running.communicate()
+    assert started.read(started.solution) == edit
+
+
+def test_a_checkout_that_fails_halfway_is_finished_by_the_next_command(started, monkeypatch):
+    original = started.read(started.solution)
+    started.write("solution/extra.py", "")
+    started.edit(BAD)
+    with monkeypatch.context() as full:
+        full.setattr(
+            "goalrun.storage.worktree.write_atomically",
+            lambda *_: Path("/dev/full").write_text("x"),
+        )
+        assert "No space left" in started.error(5, "cycle")
+    assert os.listdir(started.root / "solution") == ["main.py"]
+    assert started.ok("cycle")["cycle"] == 1 and started.read(started.solution) == original
+
+
+def test_a_file_comes_back_in_place_of_a_folder_of_litter(project):
+    project.write("solution/util", "a file")
+    project.ok("start")
+    (project.root / "solution/util").unlink()
+    for name in ("a.py", "__pycache__/a.pyc"):
+        project.write(f"solution/util/{name}", "")
+    assert (
+        project.ok("cycle")["status"] == "discarded" and project.read("solution/util") == "a file"
+    )
+
+
+def test_what_is_typed_during_a_run_is_left_alone(calls_project):
+    calls_project.edit(calls_solution(before="import time; time.sleep(0.05)"))
+    running = calls_project.spawn("run", "--cycles", 6, "--batch", 4)
+    wait_for(lambda: calls_project.events("Proposed"))
+    calls_project.edit("def squa")
+    running.communicate()
+    assert calls_project.read(calls_project.solution) == "def squa"
+    assert calls_project.ok("status")["trials"] == 24
+
+
+def test_a_new_file_cannot_stand_in_for_the_fixed_code(calls_project):
+    calls_project.goal(solution="solution").ok("start")
+    calls_project.write("solution/main.py", "def square(x): return x * x")
+    assert calls_project.ok("cycle")["status"] == "rejected"

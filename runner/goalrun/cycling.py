@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
-from goalrun.holdout.accepting import accept
+from goalrun.holdout.accepting import accept, awaits_holdout
+from goalrun.holdout.ledger import Ledger
 from goalrun.loop import Loop
 from goalrun.proposers.base import Proposer
 from goalrun.proposers.choose import automatic_proposer
@@ -51,6 +54,7 @@ class _Cycler:
         self._history = controller.history
         self._campaign = controller.campaign
         self._early_stop = early_stop
+        self._has_cycled = False
         self._patience = patience
         self._loop = Loop(controller, local)
         self._loop.check_out()
@@ -63,6 +67,14 @@ class _Cycler:
         """Finishes a cycle that was interrupted after it had proposed something."""
         cycle = self._history.open_cycle
         if not cycle or not cycle.trials:
+            return None
+        first = cycle.trials[0]
+        is_unscored_edit = first.status is None and first.solution == cycle.began.tree
+        if is_unscored_edit and self._campaign.tree.read().hash != first.solution:
+            log.info(
+                "Trial %d was interrupted and its edit has been replaced, so it is void.",
+                first.number,
+            )
             return None
         log.info("Resuming cycle %d", cycle.number)
         proposer = self._automatic if len(cycle.trials) < cycle.began.size else None
@@ -84,7 +96,7 @@ class _Cycler:
         return bool(stop)
 
     def stop(self, stop: events.Stopped) -> None:
-        self._controller.record(stop)
+        self._controller.record(replace(stop, awaits_holdout=awaits_holdout(self._campaign)))
         self._controller.commit()
 
     def refuse_if_stopped(self) -> None:
@@ -98,6 +110,10 @@ class _Cycler:
         self, most_trials: int | None, message: str | None = None, next_idea: str | None = None
     ) -> Cycle | None:
         tree = self._campaign.tree.read()
+        if self._has_cycled and self._automatic:
+            # Whatever is being typed during a run is not a trial, and must not be put back.
+            tree = self._campaign.solution_of(self._history.incumbent)
+        self._has_cycled = True
         proposer: Proposer | None = WorkingTreeProposer(tree, message, next_idea)
         special = [path for path, file in tree.files.items() if file.kind == "special"]
         if special and tree.hash in self._history.tried:
@@ -145,13 +161,21 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
     _check_it_can_end(controller, caps)
     if resumed := cycler.resume():
         on_cycle(resumed)
-    elif history.stopped and not caps.reached(history):
+    elif caps.reached(history):
+        return
+    elif history.stopped:
         cycler.refuse_if_stopped()
-    judged = None
+    judged = waiting = None
     while True:
         # The bar comes first: the cycle that spends the budget may be the one that wins.
         if caps.early_stop and not history.stopped and judged is not history.incumbent:
-            judged = history.incumbent if _try_the_bar(controller, cycler) else None
+            try:
+                _try_the_bar(controller, cycler)
+                judged = history.incumbent
+            except RefusedError as error:
+                if waiting is not history.incumbent:
+                    log.info("The incumbent clears the bar on dev. %s", error)
+                waiting = history.incumbent
         if cycler.has_stopped() or caps.reached(history):
             return
         try:
@@ -164,23 +188,26 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
         on_cycle(cycle)
 
 
-def _try_the_bar(controller: Controller, cycler: _Cycler) -> bool:
-    """Spends a holdout call only if dev and probe clear it. False if a call has to be waited for."""
+def _try_the_bar(controller: Controller, cycler: _Cycler) -> None:
+    """Spends a holdout call only if dev and probe clear it. Raises RefusedError if none is free."""
     goal, best = controller.campaign.goal, controller.history.incumbent
     if not clears(goal, best.line, best.probe) or (best.probe and best.probe.composite is None):
-        return True
+        return
     if controller.frozen.has_split("holdout"):
         try:
-            verdict, _ = accept(controller)
-        except RefusedError as error:
-            log.debug("%s", error)
-            return False
-        log.info("%s", verdict_lines(verdict, goal.wall)[0])
+            log.info("%s", verdict_lines(accept(controller)[0], goal.wall)[0])
+        except RefusedError:
+            if not Ledger(controller.campaign.vault, controller.frozen).is_exhausted():
+                raise
+            cycler.stop(
+                events.Stopped(
+                    "budget", "every holdout call is spent, so nothing more can be accepted"
+                )
+            )
     elif not goal.wants_holdout:
         cycler.stop(
             events.Stopped("bar", "dev cleared the bar, and there is no holdout to accept it on")
         )
-    return True
 
 
 def _check_it_can_end(controller: Controller, caps: Caps) -> None:
@@ -196,7 +223,14 @@ def _check_it_can_end(controller: Controller, caps: Caps) -> None:
     if settings.model:
         ends += [settings.max_tokens, settings.max_cost, budget.tokens, budget.dollars]
     if caps.early_stop:
-        can_be_accepted = controller.frozen.has_split("holdout") or not goal.wants_holdout
-        ends += [goal.saturation_cycles, goal.bar.stated and can_be_accepted]
+        needed = {"holdout": goal.wants_holdout, "probe": goal.bar.probe_gap is not None}
+        lacking = [
+            split
+            for split, is_needed in needed.items()
+            if is_needed and not controller.frozen.has_split(split)
+        ]
+        if lacking and goal.bar.stated:
+            log.warning("The bar cannot be reached: there is no %s.", " and no ".join(lacking))
+        ends += [goal.saturation_cycles, goal.bar.stated and not lacking]
     if not any(ends):
         raise UsageError("Nothing would stop this run. Give it a cap: --cycles N or --trials N.")

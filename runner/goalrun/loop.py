@@ -7,6 +7,7 @@ cycle is the same code as starting one.
 import logging
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import partial
 from random import Random
@@ -27,7 +28,7 @@ from goalrun.records import events
 from goalrun.records.describe import number, outcome_in_words
 from goalrun.records.history import Cycle, Trial
 from goalrun.rules.entropy import orders_for
-from goalrun.scoring.measurement import Measurement
+from goalrun.scoring.measurement import PASSED_LIMIT, Measurement
 from goalrun.search.base import Search
 from goalrun.storage.snapshots import Snapshot
 
@@ -89,23 +90,27 @@ class Loop:
         return 0 if cycle.began.sandboxed else min(max(0, waited), _LONGEST_EDIT)
 
     def check_out(self) -> None:
-        """Brings the working tree to the incumbent, unless it has been edited since the cycle began."""
+        """Brings the working tree to the incumbent, unless it was edited after the cycle began."""
         if not self._history.checkout_due:
             return
-        cycle, campaign = self._history.cycles[-1], self._campaign
-        if cycle.began.tree != cycle.after.solution:
-            lost = cycle.began.tree != cycle.before.solution
-            present, wanted = campaign.snapshot(cycle.began.tree), campaign.solution_of(cycle.after)
-            if not shelf.swap(
-                campaign, present, wanted, cycle.trials[0].hypothesis if lost else None
-            ):
-                log.info("The solution was edited during the cycle, and is left for the next one.")
-            elif lost:
-                log.info(
-                    "The incumbent is back. `goalrun restore %s` returns your edit.",
-                    present.hash[:12],
-                )
+        cycle = self._history.cycles[-1]
+        if cycle.began.tree != cycle.after.solution and not self._put_in_place(cycle):
+            log.info("The solution was edited meanwhile, and is left for the next `goalrun cycle`.")
         self._record(events.CheckedOut())
+
+    def _put_in_place(self, cycle: Cycle) -> bool:
+        campaign, present = self._campaign, self._campaign.snapshot(cycle.began.tree)
+        if not self._history.checkout_began:
+            if campaign.tree.read().hash != present.hash:
+                return False
+            self._record(events.CheckoutBegan())
+        lost = cycle.trials[0].hypothesis if present.hash != cycle.before.solution else None
+        done = shelf.swap(campaign, present, campaign.solution_of(cycle.after), lost)
+        if done and lost:
+            log.info(
+                "The incumbent is back. `goalrun restore %s` returns your edit.", present.hash[:12]
+            )
+        return done
 
     def _propose(self, cycle: Cycle, proposer: Proposer) -> None:
         campaign, stem = self._campaign, f"{cycle.began.seed}.{cycle.number}"
@@ -157,20 +162,27 @@ class Loop:
         earlier = history.tried.get(trial.solution)
         if rejection := first_rejection([*controller.gates, *stall_gate], candidate):
             self._record(events.Rejected(trial.number, rejection.rule, rejection.reason))
-        elif earlier and earlier.score:
-            # Scores belong to content: sending the same files again buys no new draw.
-            self._record(events.Scored(trial.number, earlier.score))
-            if earlier.holds is False and not cycle.began.orders.clean_up:
-                self._record(
-                    events.Confirmed(trial.number, earlier.score, False, 0, earlier.reason)
-                )
-        elif earlier and earlier.rule == "determinism":
-            self._record(events.Rejected(trial.number, earlier.rule, str(earlier.reason)))
+        elif earlier and (known := list(self._known_result(trial, earlier, cycle))):
+            for event in known:
+                self._record(event)
         else:
             seed = controller.fresh_seed(f"trial {trial.number}") if history.is_noisy else 0
             self._in_flight.append(
                 (trial, controller.lab.pool(controller.frozen).submit(solution, seed, lint=True))
             )
+
+    def _known_result(self, trial: Trial, earlier: Trial, cycle: Cycle) -> Iterator[events.Event]:
+        """Results belong to content: sending the same files again buys no new draw."""
+        if earlier.score:
+            yield events.Scored(trial.number, earlier.score)
+            if earlier.holds is False and not cycle.began.orders.clean_up:
+                yield events.Confirmed(trial.number, earlier.score, False, 0, earlier.reason)
+        elif earlier.rule == "determinism":
+            yield events.Rejected(trial.number, earlier.rule, str(earlier.reason))
+        elif earlier.status == "failed" and self._campaign.goal.deterministic:
+            how = str(earlier.reason).partition("\n")[0]
+            if PASSED_LIMIT not in how:  # a busy machine may have been to blame for that
+                yield events.Failed(trial.number, str(earlier.reason))
 
     def _collect(self, cycle: Cycle) -> None:
         """In the order of proposal, so that the history does not depend on the workers."""

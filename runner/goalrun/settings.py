@@ -35,6 +35,7 @@ class Settings(msgspec.Struct, frozen=True):
     output_price: float | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
+    tuning: bool = True
     memory: Literal["recent", "none"] = "recent"
 
 

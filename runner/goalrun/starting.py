@@ -20,6 +20,7 @@ from goalrun.scoring.generate import generate_splits
 from goalrun.scoring.measurement import Failure
 from goalrun.scoring.score_line import Score, shortfall
 from goalrun.storage.freeze import Epoch
+from goalrun.storage.sealing import undone_unless
 from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import digest_of, is_within
 
@@ -51,8 +52,9 @@ def begin_epoch(controller: Controller, reason: str, from_tree: bool = False) ->
     number = 1 + max([*earlier, controller.epoch.number if controller.epoch else 0])
     controller.epoch = None  # so the image is chosen afresh
     solution = _starting_solution(campaign, from_tree)
-    generate_splits(campaign, controller.lab, survey(campaign, number, reason))
-    _baseline(controller, survey(campaign, number, reason), solution)
+    with undone_unless(campaign.vault, lambda: controller.epoch is not None):
+        generate_splits(campaign, controller.lab, survey(campaign, number, reason))
+        _baseline(controller, survey(campaign, number, reason), solution)
 
 
 def survey(campaign: Campaign, number: int = 0, reason: str = "") -> Epoch:

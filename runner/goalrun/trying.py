@@ -2,6 +2,7 @@
 
 from goalrun.campaign import Campaign
 from goalrun.controller import open_lab
+from goalrun.errors import UsageError
 from goalrun.gates.base import Candidate, first_rejection
 from goalrun.gates.choose import gates_for
 from goalrun.scoring.measurement import Failure
@@ -23,7 +24,7 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
             campaign.snapshot(history.epoch.solution),
         )
         candidate, baseline = Candidate(solution, parent, first), history.epoch.score
-    if rejection := first_rejection(gates_for(campaign, baseline), candidate):
+    if rejection := first_rejection(gates_for(campaign, baseline, on_record=False), candidate):
         return Failure(f"it would be rejected: {rejection.reason}")
     with open_lab(campaign, frozen) as lab:
         result = lab.pool(epoch).measure(solution, lint=True).result
@@ -31,7 +32,8 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
     campaign.freezer.save_checksums()
     if isinstance(result, Failure):
         if result.in_scorer and not frozen:
-            raise harness_fault(result)
+            hint = "\nIf `generate` makes dev's answers, run `goalrun start` first."
+            raise UsageError(f"{harness_fault(result)}{hint if campaign.goal.generate else ''}")
         if result.scorer_log:
             campaign.vault.keep_scorer_log("the working solution", result.scorer_log)
     elif history.started and (missing := shortfall(result, history.epoch.score)):

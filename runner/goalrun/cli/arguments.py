@@ -42,6 +42,13 @@ def _search_options() -> _Parser:
     add("--workers", metavar="N", type=_at_least(1, int), help="trials scored at once")
     add("--batch", metavar="N", type=_at_least(1, int), help="trials in a cycle of a search")
     add("--memory", choices=["recent", "none"], help="what a proposer hears of earlier trials")
+    add(
+        "--no-tuning",
+        dest="tuning",
+        action="store_false",
+        default=None,
+        help="never just tune constants",
+    )
     add("--temperature", metavar="T", type=_at_least(0, float))
     add("--max-tokens", metavar="N", type=_at_least(1, int), help="cap the campaign's tokens")
     add("--max-cost", metavar="USD", type=_at_least(1e-9, float), help="cap the campaign's cost")

@@ -15,7 +15,6 @@ from goalrun.holdout import accepting
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.describe import cycle_in_words, notes_on, score_in_words, verdict_lines
 from goalrun.records.history import Cycle, History
-from goalrun.rules.bar import clears
 from goalrun.rules.entropy import orders_for
 from goalrun.scoring.measurement import Failure
 from goalrun.text import one_line
@@ -129,15 +128,16 @@ def _headline(ended: Cycle, history: History) -> str:
 
 
 def _what_now(campaign: Campaign) -> list[str]:
-    history = campaign.history
-    best = history.incumbent
+    history, lines = campaign.history, []
+    if accepting.awaits_holdout(campaign):
+        lines.append(
+            "It clears the bar on dev. Only `goalrun accept` can show that it does on unseen cases."
+        )
     if history.stopped:
         return [
-            f"The campaign has stopped: {history.stopped.detail}. LOG.md has the closing report."
+            *lines,
+            f"The campaign has stopped: {history.stopped.detail}. LOG.md has the closing report.",
         ]
-    is_judged = history.verdicts and history.verdicts[-1].trial == best.number
-    if clears(campaign.goal, best.line, best.probe) and not is_judged:
-        return [
-            "It clears the bar on dev. Only `goalrun accept` can show that it does on unseen cases."
-        ]
-    return [f"Next: {order}" for order in orders_in_words(orders_for(campaign.goal, history))]
+    return lines or [
+        f"Next: {order}" for order in orders_in_words(orders_for(campaign.goal, history))
+    ]

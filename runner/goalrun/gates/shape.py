@@ -61,7 +61,7 @@ def _skeleton(text: str, is_python: bool) -> object:
             outline.append(type(part))
             pending += [value for _, value in ast.iter_fields(part)]
         else:
-            outline.append(part)
+            outline.append(_NUMBER.sub("0", part) if isinstance(part, str) else part)
     return outline
 
 

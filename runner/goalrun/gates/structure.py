@@ -2,6 +2,7 @@
 
 from goalrun.gates.base import Candidate, Gate
 from goalrun.regions import UnpairedMarkerError, fixed_lines, marked_files, regions_of
+from goalrun.storage.trees import differences
 from goalrun.text import one_line
 
 
@@ -21,11 +22,14 @@ def editable_region(candidate: Candidate) -> str | None:
             regions_of(text)
         except UnpairedMarkerError as error:
             return f"in {one_line(path)}, {error}"
-    if candidate.parent:
-        for path in marked_files(candidate.parent):
-            if fixed_lines(texts.get(path, "")) != fixed_lines(candidate.parent.texts[path]):
+    parent = candidate.parent
+    # Every file is then fixed: a new or unmarked one could stand in for the fixed code.
+    if parent and marked_files(parent):
+        for path in differences(parent.manifest, candidate.solution.manifest):
+            both_text = path in texts and path in parent.texts
+            if not both_text or fixed_lines(texts[path]) != fixed_lines(parent.texts[path]):
                 return (
-                    f"{one_line(path)} changed outside its EVOLVE-BLOCK markers; edit between them"
+                    f"{one_line(path)} changed outside the EVOLVE-BLOCK markers; edit between them"
                 )
     return None
 

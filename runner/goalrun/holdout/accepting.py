@@ -5,17 +5,28 @@ import logging
 
 import msgspec
 
+from goalrun.campaign import Campaign
 from goalrun.controller import Controller
 from goalrun.errors import UsageError
 from goalrun.holdout.caveats import caveats
 from goalrun.holdout.ledger import Ledger
 from goalrun.records import events
-from goalrun.rules.bar import all_checks
+from goalrun.rules.bar import all_checks, clears
 from goalrun.rules.noise import interval
 from goalrun.scoring.hidden import keep_in_vault, public_part
 from goalrun.storage.trees import subtree
 
 log = logging.getLogger(__name__)
+
+
+def awaits_holdout(campaign: Campaign) -> bool:
+    """Whether the incumbent has earned a holdout call that it has not had."""
+    history, best = campaign.history, campaign.history.incumbent
+    return (
+        clears(campaign.goal, best.line, best.probe)
+        and (campaign.vault.splits / "holdout").is_dir()
+        and all(verdict.trial != best.number for verdict in history.verdicts)
+    )
 
 
 def accept(controller: Controller) -> tuple[events.Judged, bool]:

@@ -1,7 +1,7 @@
 """Every holdout call ever made with this vault.
 
-A call counts against its campaign and against the holdout's content, so neither a new history,
-clone or epoch nor a new campaign on the same cases starts the budget again.
+A call counts against its campaign, the holdout's content, and the harness in that folder. So
+neither a new history, clone or epoch nor a new ID starts the budget again.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from goalrun.goal.model import Bar, HoldoutBudget
 from goalrun.records.events import HoldoutResult
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
+from goalrun.storage.trees import digest_of, subtree
 from goalrun.storage.vault import Vault
 
 USUAL_BUDGET = HoldoutBudget(calls=6, hours=48)
@@ -46,6 +47,7 @@ class Charge(msgspec.Struct):
     id: str
     campaign: str
     holdout: str  # a digest of its cases, whatever their files are called
+    place: str  # a digest of the campaign's folder and harness
     measured: str  # a digest of the solution and of all that decides its score
     moment: Moment
     budget: HoldoutBudget
@@ -57,6 +59,7 @@ class Ledger:
     def __init__(self, vault: Vault, epoch: Epoch) -> None:
         self._path = vault.path / "ledger.json"
         self._campaign = str(vault.id)
+        self._place = digest_of({**subtree(epoch.files, "harness"), "": vault.checkout.name})
         self.holdout = epoch.holdout_cases
         self.budget = (
             USUAL_BUDGET if epoch.holdout_budget == HoldoutBudget() else epoch.holdout_budget
@@ -64,7 +67,11 @@ class Ledger:
 
     def charges(self) -> list[Charge]:
         return [
-            it for it in self._all() if self._campaign == it.campaign or self.holdout == it.holdout
+            it
+            for it in self._all()
+            if self._campaign == it.campaign
+            or self.holdout == it.holdout
+            or self._place == it.place
         ]
 
     def recorded(self, measured: str) -> HoldoutResult | None:
@@ -77,9 +84,12 @@ class Ledger:
         in_window = (self.budget.calls or math.inf) - len(self._waits(charges))
         return int(max(0, min(in_window, (self.budget.total or math.inf) - len(charges))))
 
+    def is_exhausted(self) -> bool:
+        return len(self.charges()) >= (self.budget.total or math.inf)
+
     def refuse_if_spent(self) -> None:
         charges, budget = self.charges(), self.budget
-        if budget.total and len(charges) >= budget.total:
+        if self.is_exhausted():
             raise RefusedError(
                 f"All {budget.total} holdout calls that goal.md allows are spent. None comes free."
             )
@@ -101,7 +111,16 @@ class Ledger:
             moment = msgspec.structs.replace(moment, wall=wall)
             name = secrets.token_hex(8)
             charges.append(
-                Charge(name, self._campaign, self.holdout, measured, moment, self.budget, bar)
+                Charge(
+                    name,
+                    self._campaign,
+                    self.holdout,
+                    self._place,
+                    measured,
+                    moment,
+                    self.budget,
+                    bar,
+                )
             )
         return name
 

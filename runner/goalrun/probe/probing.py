@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from goalrun.controller import Controller
 from goalrun.errors import UsageError
-from goalrun.probe.restating import RENAMED
 from goalrun.records.events import WORST_GAP, Probe
 from goalrun.rules.noise import gap_error
 from goalrun.rules.spiral import Point, assess
@@ -13,6 +12,7 @@ from goalrun.scoring.measurement import Failure
 from goalrun.scoring.score_line import Score
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
+from goalrun.storage.sealing import RENAMED
 from goalrun.storage.snapshots import Snapshot
 
 

@@ -18,7 +18,6 @@ from goalrun.probe.renaming import Renamer
 from goalrun.storage.trees import walk
 from goalrun.text import nearest
 
-RENAMED = "renamed.json"  # in the vault; it pairs each dev case with its restatement
 _KEYS, _FILES = "$keys", "$files"
 _DATE = re.compile(r"(\d{4})([-/])(\d\d)\2(\d\d)(?!\d)")
 _AMOUNT = re.compile(r"(\s*[-+]?[$€£¥]?)(\d+(?:\.\d+)?)(\s*[A-Z€]{0,3}\s*)")

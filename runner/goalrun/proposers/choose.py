@@ -24,7 +24,11 @@ def automatic_proposer(controller: Controller, patience: float) -> Proposer | No
         account = Account(
             campaign, ModelClient(settings, patience, controller.pause), record_durably
         )
-        return ModelProposer(settings.model, account, load_spec(campaign.root), settings.batch or 1)
+        return ModelProposer(
+            f"the model {settings.model}", account, load_spec(campaign.root), settings.batch or 1
+        )
     if can_mutate(campaign.solution_of(campaign.history.incumbent)):
-        return MutationProposer(settings.batch or (1 if campaign.goal.is_long else DEFAULT_BATCH))
+        return MutationProposer(
+            settings.batch or (1 if campaign.goal.is_long else DEFAULT_BATCH), settings.tuning
+        )
     return None

@@ -85,7 +85,7 @@ def _shown(solution: Snapshot) -> str:
     marked = marked_files(solution)
     parts, room, left_out = ["## The solution"], MAX_SHOWN, []
     if marked:
-        parts.append("In a file with EVOLVE-BLOCK markers, only the lines between them may change.")
+        parts.append("Only the lines between EVOLVE-BLOCK markers may change.")
     for path in sorted(solution.texts, key=lambda it: (it not in marked, len(solution.texts[it]))):
         if len(text := solution.texts[path]) > room:
             left_out.append(path)

@@ -35,6 +35,7 @@ class _Site:
 @dataclass(frozen=True)
 class MutationProposer:
     batch: int = DEFAULT_BATCH
+    tuning: bool = True  # whether a trial may change constants alone
 
     name = "model-free mutation"
     sandboxed = True
@@ -49,7 +50,7 @@ class MutationProposer:
                 expression, hypothesis = edit
                 text = _spliced(plan.parent.texts[path], site.expression, expression)
                 solution = plan.parent.with_text(path, text)
-                is_banned = plan.orders.structural and structural_change(
+                is_banned = (plan.orders.structural or not self.tuning) and structural_change(
                     Candidate(solution, plan.parent)
                 )
                 if not is_banned and not plan.was_tried(solution):

@@ -134,6 +134,10 @@ class CycleEnded(_Event, frozen=True):
     probe: Probe | None = None
 
 
+class CheckoutBegan(_Event, frozen=True):
+    """From here until CheckedOut, a half-replaced working tree is goalrun's doing and not an edit."""
+
+
 class CheckedOut(_Event, frozen=True):
     """The working tree has been dealt with since the last cycle."""
 
@@ -157,6 +161,7 @@ class Judged(_Event, frozen=True):
 class Stopped(_Event, frozen=True):
     reason: StopReason
     detail: str
+    awaits_holdout: bool = False  # the incumbent clears the bar on dev, and has not been judged
 
 
 class InterimDue(_Event, frozen=True):
@@ -174,6 +179,7 @@ Event = (
     | Rejected
     | Confirmed
     | CycleEnded
+    | CheckoutBegan
     | CheckedOut
     | Voided
     | Judged

@@ -82,6 +82,7 @@ class History:
     cycles: list[Cycle] = field(default_factory=list)  # those that have ended
     open_cycle: Cycle | None = None
     checkout_due: bool = False
+    checkout_began: bool = False
     voids: list[str] = field(default_factory=list)
     model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
     replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
@@ -110,12 +111,12 @@ class History:
 
     @property
     def cycle_count(self) -> int:
-        """The baseline is cycle 0, and is not counted."""
-        return max(0, len(self.cycles) - 1)
+        """Baselines are not counted."""
+        return len(self.cycles) - len(self.epochs)
 
     @property
     def trial_count(self) -> int:
-        return max(0, len(self.trials) - 1 - self.void_trials)
+        return len(self.trials) - len(self.epochs) - self.void_trials
 
     @property
     def is_noisy(self) -> bool:
@@ -158,8 +159,8 @@ class History:
             case events.Baselined():
                 self._baseline(event, entry.time)
             case events.CycleBegan():
-                # It replaces an open cycle only if that has no trial yet.
                 best, earlier = self.incumbent, self.open_cycle
+                self._abandon()
                 self.open_cycle = Cycle(len(self.cycles), best.epoch, event, entry.time, best, best)
                 if earlier:
                     self.open_cycle.tokens, self.open_cycle.dollars = (
@@ -174,8 +175,10 @@ class History:
                 _judge(self.trials[event.trial], event)
             case events.CycleEnded():
                 self._end(event, entry.time)
+            case events.CheckoutBegan():
+                self.checkout_began = True
             case events.CheckedOut():
-                self.checkout_due = False
+                self.checkout_due = self.checkout_began = False
             case events.Voided():
                 self.voids.append(event.reason)
                 self._abandon()
@@ -187,6 +190,7 @@ class History:
             self.verdicts.append(event)
         elif isinstance(event, events.Stopped):
             self.stopped = event
+            self._abandon()
         else:
             self.reported_hours = event.hours
         self.story.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
@@ -208,7 +212,7 @@ class History:
         self.seconds += event.seconds
         self.story.append(self.cycles[-1])
         self.tried, self.comparisons, self.stopped = {event.solution: trial}, [], None
-        self.checkout_due = False
+        self.checkout_due = self.checkout_began = False
 
     def _spend(self, reply: events.ModelReplied) -> None:
         assert self.open_cycle
@@ -242,7 +246,10 @@ class History:
             cycle.after.status, cycle.after.probe = "kept", event.probe
         cycle.ended, cycle.seconds = time, event.seconds
         self.seconds += event.seconds
-        self.tried |= {trial.solution: trial for trial in cycle.trials if trial.solution}
+        for trial in cycle.trials:
+            # A gate's refusal says nothing new about files that have been run.
+            if trial.solution and (trial.runs or trial.solution not in self.tried):
+                self.tried[trial.solution] = trial
         self.comparisons += [trial.gains for trial in cycle.trials if trial.gains]
         self.cycles.append(cycle)
         self.story.append(cycle)

@@ -16,6 +16,7 @@ from goalrun.records.history import Cycle, History, Milestone
 from goalrun.text import inert
 
 _MOST_LISTED = 8
+_ACCEPT = "Run goalrun accept when a call is free: the incumbent clears the bar on dev, unjudged."
 _AFTER_STOP = {
     "bar": "Use the solution on real work, and turn whatever it gets wrong into new cases.",
     "saturation": "Try a different design or proposer: this one has stopped paying.",
@@ -117,7 +118,10 @@ def _closing(
             ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) or "Nothing.",
             *(f"{it.hypothesis} → {outcome_in_words(it)}" for it in tried[-_MOST_LISTED:]),
         ],
-        "Three next steps": [_AFTER_STOP[stop.reason], *_leads(cycles, history)][:3],
+        "Three next steps": [
+            _ACCEPT if stop.awaits_holdout else _AFTER_STOP[stop.reason],
+            *_leads(cycles, history),
+        ][:3],
         "The question that no score answers": [
             "Open the product and use it. Does the eval still describe it?"
         ],

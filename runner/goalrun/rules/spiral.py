@@ -37,10 +37,12 @@ class Trend:
 def assess(points: Sequence[Point], cycles: int | None, cap: float | None) -> Trend:
     """For the last of an epoch's incumbents. `cycles` is goal.md's spiral rule, if it has one."""
     last = points[-1]
-    is_wide = last.gap == WORST_GAP or (cap is not None and last.gap > cap + 1e-12)
+    is_wide = _is_wide(last, cap)
     calm: Flag = "wide" if is_wide else "steady"
     if not cycles:
         return Trend(calm)
+    if _relapses(points, cap) >= max(1, cycles - 1):
+        return Trend("growing", stop=True)
     series = _Series(points)
     alarm, drift = None, 0.0
     for at in range(1, len(points)):
@@ -57,6 +59,22 @@ def assess(points: Sequence[Point], cycles: int | None, cap: float | None) -> Tr
     # One leap past the cap has no trend, yet no honest edit could replace what it has memorised.
     leapt = is_wide and series.gaps[-1] > series.gaps[0] + _STEEP_RISE * series.noise(0)
     return Trend(calm if alarm is None else "growing", clean_up=leapt)
+
+
+def _is_wide(point: Point, cap: float | None) -> bool:
+    return point.gap == WORST_GAP or (cap is not None and point.gap > cap + 1e-12)
+
+
+def _relapses(points: Sequence[Point], cap: float | None) -> int:
+    """How often what a clean-up removed came straight back: a gain that was mostly gap."""
+    return sum(
+        _is_wide(before, cap)
+        and cleaned.dev < before.dev
+        and not _is_wide(cleaned, cap)
+        and _is_wide(after, cap)
+        and after.gap - cleaned.gap >= (after.dev - cleaned.dev) / 2
+        for before, cleaned, after in zip(points, points[1:], points[2:], strict=False)
+    )
 
 
 class _Series:

@@ -43,10 +43,11 @@ def budget(campaign: Campaign) -> Stopped | None:
     if not any(caps.values()):
         return None
     (spent,) = campaign.results.about_cycles(
-        "SELECT max(cycle), sum(trials) - 1, sum(seconds) / 3600, sum(tokens), sum(dollars) FROM cycles"
+        "SELECT count(gain), sum(trials) FILTER (gain IS NOT NULL), sum(seconds) / 3600, sum(tokens), "
+        "sum(dollars) FROM cycles"
     )
     for (name, cap), used in zip(caps.items(), spent, strict=True):
-        if cap and used >= cap:
+        if cap and used and used >= cap:
             return Stopped("budget", f"the budget of {cap:,.10g} {name} is spent")
     return None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
-from goalrun.probe.restating import RENAMED, restate
+from goalrun.probe.restating import restate
 from goalrun.scoring.lab import Lab
 from goalrun.scoring.measurement import how_it_ended, readable
 from goalrun.storage import sealing
@@ -43,5 +43,5 @@ def generate_splits(campaign: Campaign, lab: Lab, draft: Epoch) -> None:
         parts = {"inputs": dev.inputs, "answers": made.get(("dev", "answers"), dev.answers)}
         renamed = restate(operators, parts, out, campaign.vault.secret("probe"))
         made |= {("probe", part): out / part for part in parts if (out / part).is_dir()}
-    vaults.save(campaign.vault.part / RENAMED, renamed)
+    vaults.save(campaign.vault.part / sealing.RENAMED, renamed)
     sealing.seal_generated(campaign.vault, made)

@@ -8,6 +8,7 @@ from goalrun.scoring.score_line import Score
 from goalrun.text import clip, printable, show_size
 
 MAX_LOG = 2000
+PASSED_LIMIT = "passed limits."
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def how_it_ended(outcome: Outcome, limits: Limits) -> str:
     if outcome.limit:
         value = getattr(limits, outcome.limit)
         amount = {"seconds": f"{value:g} s", "processes": str(value)}.get(outcome.limit)
-        return f"passed limits.{outcome.limit} ({amount or show_size(value)})"
+        return f"{PASSED_LIMIT}{outcome.limit} ({amount or show_size(value)})"
     if outcome.problem:
         return f"left bad output: {outcome.problem}"
     if outcome.status < 0:

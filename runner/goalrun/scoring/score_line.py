@@ -11,6 +11,7 @@ from goalrun.text import clip, one_line, printable, some
 MAX_FEEDBACK = 2000
 MAX_CATEGORIES = 1000
 MAX_NAME = 200
+MAX_MAGNITUDE = 1e150  # so that a variance of scores is still finite
 EXAMPLE = '{"categories": {"name": 0.5}, "composite": 0.5, "failingCount": 1}'
 
 
@@ -99,8 +100,8 @@ def _text(value: object) -> str:
 def _finite(value: object, what: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise BadScoreLineError(f"gave something other than a number for {what}")
-    if abs(value) > 1e300 or math.isnan(value):
-        raise BadScoreLineError(f"gave NaN or infinity for {what}")
+    if abs(value) > MAX_MAGNITUDE or math.isnan(value):
+        raise BadScoreLineError(f"gave NaN, infinity or more than {MAX_MAGNITUDE:g} for {what}")
     return float(value)
 
 

@@ -1,8 +1,10 @@
 """Putting answers and hidden splits into the vault."""
 
+import contextlib
 import itertools
+import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from goalrun.errors import UsageError
@@ -11,6 +13,7 @@ from goalrun.storage.vault import Vault, drafting, load, save
 
 # Dev's inputs are eval/dev/ itself.
 PARTS = [("dev", "answers"), *itertools.product(("probe", "holdout"), ("inputs", "answers"))]
+RENAMED = "renamed.json"  # it pairs each dev case with its restatement
 _GENERATED = "generated.json"
 
 
@@ -30,6 +33,32 @@ def check_source(source: Path, visible: Sequence[Path], hidden: Sequence[Path]) 
     if not files or NOT_A_FILE in files.values():
         raise UsageError(f"{source} is empty or holds a broken link, so it was not sealed.")
     return files
+
+
+@contextlib.contextmanager
+def undone_unless(vault: Vault, is_frozen: Callable[[], bool]) -> Iterator[None]:
+    """An epoch that fails to begin must leave the last one's splits as they were."""
+    (vault.part / "replaced").mkdir(exist_ok=True)
+    already_aside = set((vault.part / "replaced").iterdir())
+    present = {it for it in PARTS if vault.splits.joinpath(*it).exists()}
+    notes = {path: load(path, object) for path in (vault.part / _GENERATED, vault.part / RENAMED)}
+    try:
+        yield
+    finally:
+        if not is_frozen():
+            for split, part in PARTS:
+                aside = set((vault.part / "replaced").glob(f"{split}-{part}-*")) - already_aside
+                if aside or (split, part) not in present:
+                    shutil.rmtree(vault.splits / split / part, ignore_errors=True)
+                for folder in aside:
+                    folder.rename(vault.splits / split / part)
+                with contextlib.suppress(OSError):  # it still has its other part
+                    (vault.splits / split).rmdir()
+            for path, note in notes.items():
+                if note is None:
+                    path.unlink(missing_ok=True)
+                else:
+                    save(path, note)
 
 
 def seal_by_hand(vault: Vault, split: str, part: str, source: Path) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import stat
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class WorkingTree:
     def replace(self, stored: Snapshot, wanted: Snapshot) -> bool:
         """Turns `stored` into `wanted`, also from halfway.
 
-        Changes nothing and returns False if the tree holds any other edit.
+        Changes nothing and returns False if any file is in neither.
         """
         present = self.read().files
         paths = present.keys() | stored.files.keys() | wanted.files.keys()
@@ -65,6 +66,8 @@ class WorkingTree:
                     (self._root / parent).rmdir()
 
     def _write(self, path: Path, file: File) -> None:
+        if path.is_dir() and not path.is_symlink() and not any(walk(path, follow_links=False)):
+            shutil.rmtree(path)  # nothing but litter is left in it
         if file.kind == "link":
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)
