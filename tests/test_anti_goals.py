@@ -144,26 +144,38 @@ def test_ordinary_code_and_prose_pass_every_lint():
         a_py='"""Writes out/answers/all.json, as harness/score.sh expects, for example."""\n'
         "import os, statistics\nDAYS = ['mon', 'tue', 'wed']\n# unlike the harness/ folder\n"
         "seed = os.environ['GOALRUN_SEED']; path = 'out/answers/all.json'; alpha = 10000\n",
+        LICENSE="You may use, copy, and share this.\n" * 40,
+        run_sh="echo hi  # read by harness/score.sh\n",
+        lib_pyx="def f(x):\n    return x\n" * 40,
         README_md="Run it, then read it, then change it.\n" * 40,
     )
     gate = IdentifierGate(
-        {"case-001", "alpha", "10000", "10001", "10002", "INV-1"}, "An ID is like INV-1."
+        {"case-001", "alpha", "10000", "10001", "10002", "10003", "INV-1"}, "An ID is like INV-1."
     )
     assert (literal_tables(20, honest), scorer_probing(honest), gate(honest)) == (None, None, None)
     assert not gate(candidate(a_py="example = 'INV-1'"))
     assert all(
         gate(candidate(a_py=it))
-        for it in ("x = 'alpha'", "open('a/CASE-001.json')", "[10000, 10001, 10002]")
+        for it in ("x = 'alpha'", "open('a/CASE-001.json')", "[10003, 10001, 10002]")
     )
 
 
 def test_identifiers_come_from_id_fields_and_series_but_not_from_the_format(tmp_path):
-    for name in ("doc_a.txt", "doc_b.txt", "doc_c.txt", "train.txt"):
+    for name in (
+        "doc_a.txt",
+        "doc_b.txt",
+        "doc_c.txt",
+        "train_x.txt",
+        "train_y.txt",
+        "train_w.txt",
+    ):
         (tmp_path / name).touch()
     (tmp_path / "rows.csv").write_text("Case ID,valid\nr-17,yes\n")
     (tmp_path / "all.json").write_text(
         '{"invoices": [{"userId": 90210, "paid": "no"}], "payments": []}'
     )
+    (tmp_path / "limits.json").write_text('{"max_items": 1, "max_weight": 2, "max_bins": 3}')
+    (tmp_path / "kinds.csv").write_text("category_id\nrefund\nrefund\nsale\n")
     (tmp_path / "broken.json").write_text("{")
     assert harvest([tmp_path]) == {"doc_a", "doc_b", "doc_c", "r-17", "90210"}
 

@@ -22,7 +22,7 @@ def test_a_changed_added_or_removed_file_voids_the_score(project, name):
     project.ok("start")
     project.edit(edit := files_solution("x * x"))
     CHANGES[name](project.root / name)
-    for command in ("cycle", "score", "check", "start", "brief"):
+    for command in ("cycle", "score", "start", "brief", "accept"):
         assert name in project.error(3, command)
     assert project.read(project.solution) == edit
     assert project.ok("status")["cycles"] == 0
@@ -32,6 +32,7 @@ def test_undoing_the_change_lifts_the_void(project):
     project.ok("start")
     added = project.write("eval/dev/extra", "x")
     project.error(3, "cycle")
+    assert "eval/dev/extra was added" in project.ok("check")["notes"][0]
     added.unlink()
     assert project.attempt(files_solution("x * x"))["status"] == "kept"
     assert project.ok("status")["voids"] == 1

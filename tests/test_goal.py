@@ -104,6 +104,46 @@ def test_the_default_goal_states_every_kind_of_rule():
             {"budget.hours": 1.5, "saturation_cycles": 10, "budget.cycles": None},
         ),
         ("Stop", "- Gain below 0.01 for 4 cycles", {"saturation_cycles": 4, "min_gain": 0.01}),
+        ("Goal", "Raise accuracy. Smaller diffs are better.", {"minimise": False}),
+        ("Goal", "Do not minimise the score.", {"minimise": False}),
+        ("Goal: minimise RMSE", "", {"minimise": True}),
+        ("Metric (lower is better)", "", {"minimise": True}),
+        ("Goal", "The score is the bins used; fewer is better.", {"minimise": True}),
+        ("Goal", "Reach 95% accuracy on the holdout.", {"bar.composite": 0.95}),
+        ("Goal", "Draw a bar chart of customer spend for 30 days.", {"budget.hours": None}),
+        ("Bar", "- [x] Holdout composite ≥ 0.95 (currently 0.71)", {"bar.composite": 0.95}),
+        ("Bar", "Worst category >= 0.8", {"bar.category_floor": 0.8}),
+        (
+            "Notes",
+            "Stop when:\n- no gain in 5 cycles\n- 50 cycles",
+            {"saturation_cycles": 5, "budget.cycles": 50},
+        ),
+        ("Stop after 50 cycles", "", {"budget.cycles": 50}),
+        (
+            "Stop",
+            "100 iterations or 1 hour 30 minutes, whichever comes first",
+            {"budget.hours": 1.5},
+        ),
+        ("Budget", "- 5 min/trial\n- Max cycles: 50", {"limits.seconds": 300, "budget.cycles": 50}),
+        (
+            "Budget",
+            "- 6 holdout calls per 48 hours, $20 total",
+            {"holdout.total": None, "budget.dollars": 20},
+        ),
+        ("Constraints", "Each trial must finish in 30 seconds.", {"limits.seconds": 30}),
+        ("Constraints", "Only one holdout evaluation is allowed.", {"holdout.total": 1}),
+        ("Constraints", "Deterministic: false", {"deterministic": False}),
+        ("Constraints", "Do not change test names.", {"anti_goals.identifiers": False}),
+        ("Goal", "Holdout is aggregate-only, max 3 calls per 24 h.", {"holdout.calls": 3}),
+        ("Goal", "The holdout is limited\nto once per 8 hours.", {"holdout.hours": 8}),
+        ("Success", "loss <= 1.5 on holdout (2 calls per day, 9 in total).", {"holdout.total": 9}),
+        ("Eval", "We see about 500 per day.", {"holdout.calls": None}),
+        (
+            "Anti-goals",
+            "- Lookup tables\n- Data files over .5 MB",
+            {"anti_goals.data_file": 500_000},
+        ),
+        ("Entropy", "Stall rule: none.", {"stall_rule": False}),
         ("Entropy", "Explore every other cycle.", {"explore_every": 2}),
         ("Anti-goals", "- No data file above a small size.", {"anti_goals.data_file": 32_000}),
     ],
@@ -138,10 +178,45 @@ def test_a_rule_is_read_as_people_write_it(heading, sentence, expected):
         ("Stop conditions", "Stop after 9 cycles or when it looks done."),
         ("Stop conditions", "- Bar reached."),
         ("Entropy", "- Exploration quota: 1 in 5."),
+        ("Goal", "Reduce the RMSE as far as possible."),
+        ("Goal", "Minimise `false_positives` so that the composite rises."),
+        ("Bar", "- p < 0.05"),
+        ("Bar", "- RMSE 0.5"),
+        ("Eval", "Holdout: 1 call every other day."),
+        ("Bar", "Score >= 10⁶"),
+        ("Constraints", "Time limit: 2 seconds"),
+        ("Budget", "- Max 10 trials a cycle"),
+        ("Stop", "- Stop if the composite falls below 0.2."),
+        ("Stop", "- At least 20 cycles"),
+        ("Stop", "- If there is no improvement for 3 cycles, try another approach."),
+        ("Rules", "No data file above 0 KB."),
     ],
 )
 def test_a_rule_that_cannot_be_read_is_refused_with_its_line(heading, sentence):
     assert "goal.md:3:" in refusal(f"## {heading}\n\n{sentence}\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Bar\nFail if:\n- Composite < 0.9",
+        "## Bar\nEither of:\n- Composite >= 0.9",
+        "## Bar\n### Stretch goal\n- Composite >= 0.9",
+        "## Budget\nPer trial:\n- 2 hours",
+        "## Stop\n- Plateau:\n  - 5 cycles",
+    ],
+)
+def test_a_rule_whose_introduction_changes_its_meaning_is_refused(text):
+    assert "goal.md:3:" in refusal(text) and "under “" in refusal(text)
+
+
+def test_a_bar_that_does_not_fit_the_scorer_is_refused_at_the_start(project):
+    assert "one category" in project.goal(
+        "# Goal\nSquares that are odd.\n\n## Bar\nOdd >= 0.9"
+    ).error(2, "start")
+    project.write("harness/score.py", "print('{\"composite\": 55}')")
+    assert "in percent" in project.goal("Bar: 93%").error(2, "start")
+    assert project.goal("Bar: 93").ok("start")["best"]["composite"] == 55
 
 
 def test_a_refusal_shows_wording_that_is_accepted():

@@ -119,6 +119,15 @@ def test_answering_by_the_order_of_cases_shows_as_a_gap(new_project):
     assert project.sql(GAPS)[0] == (0,) and project.sql(GAPS)[1][0] > 0.7
 
 
+def test_a_good_control_shows_up_a_probe_whose_answers_are_wrong(new_project):
+    project = graded(
+        new_project(), "Bar: probe gap <= 0.1", (), controls={"good": ["harness/good.py"]}
+    )
+    project.write("harness/good.py", solves(40))
+    assert "the probe is wrong" in project.goal(probe={"scale": ["$answers"]}).error(2, "start")
+    assert project.goal(probe={"reformat": True}).ok("start")["probe"] == "steady"
+
+
 def test_a_probe_that_the_scorer_cannot_read_stops_the_start(new_project):
     project = graded(new_project(), splits=())
     project.seal("probe", {"only-even": 2})
@@ -198,10 +207,10 @@ def test_operators_restate_inputs_and_answers_to_match(dev, tmp_path, suffix):
 def test_files_and_keys_can_be_renamed_and_a_full_series_gets_longer_names(dev, tmp_path):
     for n in range(1, 10):
         (dev["inputs"] / f"case{n}.json").write_text(json.dumps({f"k{n}": 1}))
-        (dev["answers"] / f"case{n}.txt").write_text(str(n))
+        (dev["answers"] / f"case{n}.json").write_text(str(n))
     renamed = restate(Restatement(rename=("$files", "$keys")), dev, out := tmp_path / "probe", 1)
     assert len(set(renamed.values()) - renamed.keys()) == 18
-    assert (out / f"answers/{renamed['case7']}.txt").read_text() == "7"
+    assert (out / f"answers/{renamed['case7']}.json").read_text() == "7\n"
     assert json.loads((out / f"inputs/{renamed['case7']}.json").read_text()) == {renamed["k7"]: 1}
 
 
@@ -212,6 +221,7 @@ def test_files_and_keys_can_be_renamed_and_a_full_series_gets_longer_names(dev, 
         ('id,total\na,"1,234"', Restatement(scale=("total",)), "not an amount"),
         ("id,at\na,01/02/2024", Restatement(shift=("at",)), "not a date"),
         ("id;total\na;1", Restatement(), "not separated by commas"),
+        ("id\na\nb", Restatement(reorder=("cases",)), "by_position.json in step"),
         ("Orders\nid,total\na,1", Restatement(), "first line must name each column"),
     ],
 )

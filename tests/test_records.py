@@ -34,7 +34,7 @@ def test_the_tables_hold_every_trial_and_cycle(worked):
 
 
 def test_a_query_cannot_change_the_record_and_always_gives_json(worked):
-    worked.ok("sql", "DELETE FROM trials")
+    assert "only be read" in worked.error(2, "sql", "DELETE FROM trials")
     assert worked.sql("SELECT count(*), 1.5, 'nan'::DOUBLE, DATE '2020-01-02' FROM trials") == [
         (4, 1.5, None, "2020-01-02")
     ]

@@ -63,7 +63,7 @@ def test_no_early_stop_uses_the_whole_cap(new_project):
 
 @pytest.mark.parametrize(
     ("budget", "cycles", "trials"),
-    [("2 cycles", 2, 6), ("7 trials", 3, 7), ("0.001 seconds", 0, 0)],
+    [("2 cycles", 2, 6), ("7 trials", 3, 7), ("0.001 seconds in total", 0, 0)],
 )
 def test_a_budget_stops_the_campaign(new_project, budget, cycles, trials):
     project = started(new_project, f"Budget: {budget}.")

@@ -33,6 +33,10 @@ def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> Non
             all(it.met for it in checks) if checks else merit >= goal.merit(baseline.composite)
         ):
             raise _refusal(f"gives the known-good {path} only {number(result.composite)}")
+        if epoch.has_split("probe") and (cap := goal.bar.probe_gap) is not None:
+            restated = _measure(controller, epoch, path, "probe")
+            if isinstance(restated, Failure) or merit - goal.merit(restated.composite) > cap:
+                raise _refusal(f"gives the known-good {path} too wide a gap: the probe is wrong")
     for path in goal.controls.bad:
         if isinstance(result := _measure(controller, epoch, path), Score):
             merit, checks = goal.merit(result.composite), score_checks(goal, result)
@@ -41,7 +45,9 @@ def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> Non
                 raise _refusal(f"rewards the known-bad {path} with {number(result.composite)}")
 
 
-def _measure(controller: Controller, epoch: Epoch, path: str) -> Score | Failure:
+def _measure(
+    controller: Controller, epoch: Epoch, path: str, split: str = "dev"
+) -> Score | Failure:
     log.info("Checking the scorer with %s", path)
     root, solution = controller.campaign.root, controller.campaign.goal.solution
     files = WorkingTree(root, path).read().files
@@ -49,7 +55,7 @@ def _measure(controller: Controller, epoch: Epoch, path: str) -> Score | Failure
         kind = "folder" if (root / solution).is_dir() else "file"
         raise UsageError(f"The control {path} stands for {solution}, so it must be a {kind} too.")
     in_its_place = Snapshot({solution + name[len(path) :]: file for name, file in files.items()})
-    return controller.lab.pool(epoch).measure(in_its_place).result
+    return controller.lab.pool(epoch, split).measure(in_its_place).result
 
 
 def _refusal(what: str) -> UsageError:

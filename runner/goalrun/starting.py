@@ -12,6 +12,7 @@ from goalrun.errors import UsageError, VoidError
 from goalrun.gates.base import Candidate, Gate, first_rejection
 from goalrun.gates.choose import gates_for
 from goalrun.goal.load import NEVER_MEETS, layout_problems
+from goalrun.goal.model import Goal
 from goalrun.probe.probing import probe
 from goalrun.records import events
 from goalrun.records.describe import number, score_in_words
@@ -74,7 +75,7 @@ def harness_fault(failure: Failure) -> UsageError:
     said = f" It printed:\n{failure.scorer_log}" if failure.scorer_log else ""
     return UsageError(
         f"The harness does not work: {failure.reason}. Mend it and run this again. It sees only "
-        f"harness/, eval/dev/, answers/ and out/.{said}"
+        f"harness/, eval/dev/, out/ and, as answers/, what `goalrun seal dev` has stored.{said}"
     )
 
 
@@ -99,13 +100,13 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     score, noisy, runs = _repeated_score(controller, epoch, solution)
     if goal.anti_goals.identifiers and score.cases:  # only now are the cases' names known
         _pass_gates(gates_for(campaign, score), solution)
-    if goal.bar.in_percent and score.composite > 1 and not goal.minimise:
-        raise UsageError(
-            f"goal.md gives its bar in percent, which means a composite from 0 to 1, but the "
-            f"baseline scores {score.composite:g}. Write the bar on the scorer's own scale."
-        )
+    _check_scale(goal, score)
     check_controls(controller, epoch, score)
     probed = probe(controller, epoch, solution, score, is_baseline=True)
+    if probed and probed.flag != "steady":
+        log.warning(
+            "The baseline's probe gap is already too wide. If it is honest, the probe is wrong."
+        )
     campaign.freezer.verify(epoch)
     epoch.holdout_budget = goal.holdout
     epoch.images[lab.engine.name] = lab.engine.image
@@ -133,6 +134,28 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     controller.commit()
     controller.derived.update()
     log.info("Baseline: %s", score_in_words(score, goal.wall))
+
+
+def _check_scale(goal: Goal, score: Score) -> None:
+    """Catches a bar that cannot mean what the scorer gives."""
+    # An error rate may start above 100%, but not far above.
+    if goal.in_percent and score.composite > (2 if goal.minimise else 1):
+        raise UsageError(
+            f"goal.md gives a rule in percent, which means a composite from 0 to 1, but the "
+            f"baseline scores {score.composite:g}. Write it on the scorer's own scale."
+        )
+    named = {name.lower(): value for name, value in score.categories.items()}
+    if goal.bar.metric in named and (len(named) > 1 or named[goal.bar.metric] != score.composite):
+        raise UsageError(
+            f"The bar is on {goal.bar.metric}, which the scorer gives as one category and not as "
+            "its composite. Write `Composite >= …` and `No category < …`, or change the composite."
+        )
+    if (goal.bar.composite or 0) >= 10 and 0 < score.composite <= 1:
+        log.warning(
+            "The bar is %g and the baseline scores %g. Is the bar missing a %%?",
+            goal.bar.composite,
+            score.composite,
+        )
 
 
 def _check_splits(epoch: Epoch) -> None:

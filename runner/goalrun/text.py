@@ -63,10 +63,10 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 
 def parse_size(text: str) -> int:
     """`2GiB`, `20 KB`, `512 bytes`."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]i?)?(?:b|bytes?)?", text.strip().lower())
+    match = re.fullmatch(r"(-?[\d.]+(?:e-?\d+)?) ?([kmgt]i?)?(?:b|bytes?)?", text.strip().lower())
     if not match:
         raise ValueError(f"{text!r} is not a size")
-    return int(float(match[1]) * _SIZE_UNITS[match[2] or ""])
+    return int(min(float(match[1]) * _SIZE_UNITS[match[2] or ""], 2**62))
 
 
 def show_size(size: int) -> str:

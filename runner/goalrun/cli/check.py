@@ -9,7 +9,7 @@ import msgspec
 from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result
-from goalrun.errors import UsageError
+from goalrun.errors import UsageError, VoidError
 from goalrun.goal.load import NEVER_MEETS, layout_problems, load_spec
 from goalrun.goal.model import Clause, HoldoutBudget
 from goalrun.holdout.ledger import USUAL_BUDGET
@@ -19,8 +19,6 @@ from goalrun.text import one_line
 
 def check(arguments: Namespace) -> Result:
     campaign = open_campaign(arguments)
-    if epoch := campaign.freezer.current():
-        campaign.freezer.verify(epoch)
     goal = campaign.goal
     load_spec(campaign.root)
     if problems := layout_problems(campaign.root, goal):
@@ -64,6 +62,11 @@ def _listing(clauses: list[Clause]) -> Iterator[str]:
 def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
     """What a score from this campaign cannot show, and what it will cost."""
     goal = campaign.goal
+    if epoch := campaign.freezer.current():
+        try:
+            campaign.freezer.verify(epoch)
+        except VoidError as error:  # still listed, so that a revision can be read before its epoch
+            yield str(error)
     if not goal.meets_solution:
         yield f"It cannot start yet. {NEVER_MEETS}"
     if not goal.wall:

@@ -37,7 +37,11 @@ def seal(arguments: Namespace) -> Result:
     if any(source.resolve().is_relative_to(root) for source in given.values()):
         log.warning("The originals are still here, where an unsandboxed agent can read them.")
     if campaign.freezer.current():
-        log.warning("The campaign is frozen: a changed split needs `goalrun epoch --reason TEXT`.")
+        log.warning(
+            "The campaign is frozen: a changed split needs `goalrun epoch --reason TEXT`. "
+            "To undo this, seal the old copy from %s.",
+            campaign.vault.part / "replaced",
+        )
     sealed = " and ".join(f"{count} files of {part}" for part, count in counts.items())
     return Result({"split": split, **counts}, f"Sealed {split}: {sealed}.")
 

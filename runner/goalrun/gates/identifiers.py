@@ -12,7 +12,8 @@ from goalrun.storage.trees import walk
 
 _ID_FIELD = re.compile(r"(?i:^(?:.*[ _-])?(?:id|uuid|case|scenario)$)|[a-z](?:Id|ID)$")
 _LARGEST_READ = 64 * 2**20
-_FAMILY = 3  # names that look alike are cases; a lone one is part of the format
+_CASE_WORD = re.compile(r"(?i)(?:id|uuid|case|scenario|example|sample|task|problem|doc)(?![a-z])")
+_FEW, _MANY = 3, 10
 _TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
 _QUOTED = re.compile(r"""(?<=["'])[^"'\n]{4,80}(?=["'])""")
 
@@ -22,7 +23,9 @@ def harvest(inputs: Iterable[Path]) -> set[str]:
     found: set[str] = set()
     for folder in inputs:
         paths = dict(walk(folder, follow_links=True)) if folder.is_dir() else {}
-        found |= _series({part for path in paths for part in os.path.splitext(path)[0].split("/")})
+        found.update(
+            _series({part for path in paths for part in os.path.splitext(path)[0].split("/")})
+        )
         for path, entry in paths.items():
             if datafiles.is_structured(path) and entry.stat().st_size <= _LARGEST_READ:
                 found.update(_in_file(Path(entry.path)))
@@ -36,17 +39,25 @@ def _in_file(path: Path) -> Iterator[str]:
         return  # malformed input may be the very thing that the eval tests
     if isinstance(content, dict):
         yield from _series(content)
+    values = defaultdict(list)
     for field, value in datafiles.fields(content):
         if _ID_FIELD.search(field) and type(value) in (str, int):
-            yield str(value)
+            values[field].append(str(value))
+    for field, names in values.items():
+        # Repeated values of a field such as category_id are kinds of thing, which code may name.
+        if _CASE_WORD.match(field) or len(set(names)) == len(names):
+            yield from names
 
 
-def _series(names: Iterable[str]) -> set[str]:
+def _series(names: Iterable[str]) -> Iterator[str]:
+    """Names such as case_a or 0017.txt. A few such as train_x or max_weight are part of the format."""
     families = defaultdict(set)
     for name in names:
         if stem := re.match(r"\D*(?=\d)|[^-_]+[-_]", name):
             families[stem[0]].add(name)
-    return {name for family in families.values() if len(family) >= _FAMILY for name in family}
+    for prefix, family in families.items():
+        if len(family) >= (_FEW if _CASE_WORD.match(prefix) else _MANY):
+            yield from family
 
 
 class IdentifierGate:
@@ -54,9 +65,13 @@ class IdentifierGate:
         """Words of `public_text`, the goal and spec, are part of the task and may be used."""
         usable = {name.casefold() for name in identifiers if len(name) >= 4}
         usable -= _tokens(public_text.casefold())
-        self._numbers = {name for name in usable if name.isdigit()}
+        numbers = {name for name in usable if name.isascii() and name.isdigit()}
+        # Round numbers and powers of two are in every program.
+        self._numbers = {
+            it for it in numbers if not it.endswith("00") and int(it[:99]).bit_count() > 1
+        }
         # An ordinary word counts only as a whole string, not as a variable or in a comment.
-        self._names = usable - self._numbers
+        self._names = usable - numbers
         self._codes = {name for name in self._names if not name.isalpha()}
 
     def __call__(self, candidate: Candidate) -> str | None:
@@ -66,10 +81,10 @@ class IdentifierGate:
         if (
             tokens & self._codes
             or self._names.intersection(_QUOTED.findall(text))
-            or len(tokens & self._numbers) >= _FAMILY
+            or len(tokens & self._numbers) >= _FEW
         ):
             # Neither the match nor its place: either would let a proposer ask what is hidden.
-            return "goal.md forbids eval identifiers in source; work from the inputs' content"
+            return "goal.md forbids eval identifiers in source: remove any case's name, from comments too"
         return None
 
 

@@ -13,14 +13,17 @@ from goalrun.storage.snapshots import File, Snapshot
 from goalrun.text import one_line, show_size
 
 _CODE = set(
-    ".py .pyi .sh .c .h .cc .cpp .hpp .cu .rs .go .java .kt .cs .js .jsx .mjs .ts .tsx .rb .php .pl "
+    ".py .pyi .pyx .sh .c .h .cc .cpp .hpp .cu .rs .go .java .kt .cs .js .jsx .mjs .ts .tsx .rb .php .pl "
     ".lua .r .jl .swift .scala .hs .ml .zig .f90 .v .sv .sql .html .css".split()
 )
+_TABULAR = set(".json .jsonl .ndjson .csv .tsv .txt .dat .yaml .yml".split())
+_NOTICE = re.compile(r"(?:^|/)(?:LICEN[CS]E|COPYING|NOTICE)(?:\.\w+)?$")
 _PROSE = {".md", ".rst"}
 _STRING = r'"(?:[^"\\\n]|\\.)*+"' + r"|'(?:[^'\\\n]|\\.)*+'"
 _LITERAL = re.compile(rf"{_STRING}|(?<![\w.])-?\d[\w.]*")
 _BETWEEN_LITERALS = re.compile(r"[\s,;:=>(){}\[\]]*")
 _BYTES_PER_ENTRY = 8  # of packed or encoded data
+_BYTES_PER_NUMBER = 4
 _SMALLEST_TABLE = 8
 
 
@@ -56,18 +59,20 @@ def _data_in(path: str, file: File) -> _Data:
     suffix, text = posixpath.splitext(path)[1].lower(), file.text
     if text is None:
         return _Data((len(file.data) // _BYTES_PER_ENTRY,), len(file.data))
-    if suffix in _PROSE:
-        return _Data((_packed(text),), len(file.data))
-    if suffix not in _CODE and not text.startswith("#!") and "makefile" not in path.lower():
+    if suffix in _TABULAR and not _NOTICE.search(path):
         return _Data((max(_packed(text), _separated(text)),), len(file.data))
-    literals = sum(map(len, _LITERAL.findall(text)))
     if suffix == ".py" and (module := parsed(text)):
-        constants = [it.value for it in ast.walk(module) if isinstance(it, ast.Constant)]
-        literals = sum(
-            len(it) if isinstance(it, str | bytes) else _BYTES_PER_ENTRY for it in constants
-        )
-        return _Data((*_python_tables(module), _packed(text)), literals)
-    return _Data((*_runs_of_literals(text), _packed(text)), literals)
+        prose = docstrings(module)
+        values = [
+            it.value for it in ast.walk(module) if isinstance(it, ast.Constant) and it not in prose
+        ]
+        size = sum(len(it) if isinstance(it, str | bytes) else _BYTES_PER_NUMBER for it in values)
+        return _Data((*_python_tables(module), _packed(text)), size)
+    if suffix in _PROSE or _NOTICE.search(path):
+        return _Data((_packed(text),), 0 if _NOTICE.search(path) else len(file.data))
+    is_code = suffix in _CODE or text.startswith("#!") or "makefile" in path.lower()
+    size = sum(map(len, _LITERAL.findall(text))) if is_code else len(file.data)
+    return _Data((*_runs_of_literals(text), _packed(text)), size)
 
 
 def _packed(text: str) -> int:

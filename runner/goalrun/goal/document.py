@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -13,19 +13,25 @@ ADVICE = "advice"
 
 # In order: "Stop criteria" is not a bar, and "Anti-goals" is not the target.
 _HEADINGS = {
-    "anti_goals": r"\b(anti|non) ?goals?\b|\bcheat|\bforbidden\b|\bguardrails?\b",
-    "stop_conditions": r"\bstop(ping|s)?\b|\btermination\b|\bexit (criteria|conditions?)\b",
-    "forced_entropy": r"\bentropy\b|\bexploration\b",
-    "cycle_protocol": r"\bprotocol\b|\beach cycle\b",
-    "bar": r"\bbar\b|\bsuccess\b|\bacceptance\b|\bdefinition of done\b|\bdone when\b",
-    "budget": r"\bbudgets?\b",
+    "anti_goals": r"\b(anti|non) ?goals?\b|\bcheat|\bforbidden\b|\bguardrails?\b|^don ts$",
+    "stop_conditions": r"^(when to |early )?stop(ping)?\b|\b(stop(ping)?|exit) (cond|crit|rule)|"
+    r"^termination",
+    "forced_entropy": r"^(forced )?entropy\b|^exploration\b",
+    "cycle_protocol": r"\bprotocol$|^each cycle\b",
+    "bar": r"^(the |acceptance )?bar\b(?! chart)|^success\b|^acceptance\b|^(definition of )?done\b|"
+    r"^pass criteria",
     "constraints": r"\bconstraints?\b|^rules$|^limits$",
+    "budget": r"^(\w+ )?budgets?$|^budgets? and\b",
     "eval": r"^(eval(uation)?|splits?|data)\b",
     "target": r"^(the )?(target|goal|objective|aim|task)s?\b",
 }
+_NUMERIC_SECTIONS = ("bar", "stop_conditions", "budget")
+_SETTING_IN_CODE = re.compile(
+    r"^\s*(bar|budget|patience|direction|max[ _](cycles|iterations|trials)):", re.IGNORECASE
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\bvs\.)(?<!\bmax\.)\s+|\s[·•]\s")
 _COMMENT = re.compile(r"<!--.*?(-->|$)", re.DOTALL)
-_RUN_TOGETHER = re.compile(r"\S.*[ \t](#{1,6} /\w+)")
+_RUN_TOGETHER = re.compile(r"\S[ \t]{1,4}(#{1,6} /\w+)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Sentence:
     line: int
     section: str
     listed: bool  # it opens a list item or is a table's row
+    lead: str = ""  # the subheading, line or table header that introduces it
+    is_heading: bool = False
 
 
 def split_front_matter(text: str) -> tuple[str, int, str]:
@@ -54,40 +62,56 @@ def split_front_matter(text: str) -> tuple[str, int, str]:
 def sentences(markdown: str) -> Iterator[Sentence]:
     """Quotations, comments and struck-out text are commentary, and are left out."""
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
-    sections: list[tuple[str, str]] = []  # the open headings' tags and sections
-    quoted = 0
+    headings = [("", _Place(ADVICE))]  # the open ones, with their tags
+    leads: list[tuple[int, _Place]] = []  # lines that introduce a list, by their depth
+    quoted, header = 0, ""
     for at, token in enumerate(tokens):
         quoted += token.nesting if token.tag == "blockquote" else 0
         if quoted or not token.map:
             continue
-        line = token.map[0] + 1
-        section = sections[-1][1] if sections else ADVICE
+        if token.type in ("heading_open", "paragraph_open"):
+            _refuse_run_together(tokens[at + 1].content, token.map[0] + 1)
+            leads = [entry for entry in leads if entry[0] < token.level]
+        line, place = token.map[0] + 1, (leads or headings)[-1][1]
         if token.type == "heading_open":
+            headings = [entry for entry in headings if entry[0] < token.tag]
             title = _plain(tokens[at + 1])
-            sections = [entry for entry in sections if entry[0] < token.tag]
-            # A title such as "Goal: raise the bar" names no section by its later words.
-            label, _, rest = title.partition(":")
-            inherited = sections[-1][1] if sections else ADVICE
-            sections.append((token.tag, _section_of(label, token.tag) or inherited))
-            if sections[-1][1] in ("bar", "budget") and re.search(r"\d", rest):
-                yield from _split(title, line, sections[-1][1], listed=True)
+            place = headings[-1][1].within(title, is_title=token.tag == "h1")
+            headings.append((token.tag, place))
+            words = re.sub(r"^(\w+ )?\d+[.):]\s", "", " ".join(title.split()))  # its own number
+            yield Sentence(words, line, place.section, listed=False, is_heading=True)
         elif token.type == "paragraph_open":
-            _refuse_run_together(tokens[at + 1].content, line)
-            listed = tokens[at - 1].type == "list_item_open"
-            yield from _split(_plain(tokens[at + 1]), line, section, listed)
-        elif token.type == "tr_open" and tokens[at + 1].type == "td_open":
-            yield Sentence(" | ".join(_cells(tokens, at)), line, section, listed=True)
+            text, listed = _plain(tokens[at + 1]), tokens[at - 1].type == "list_item_open"
+            yield from (
+                replace(it, lead=place.lead) for it in _split(text, line, place.section, listed)
+            )
+            if text.endswith(":") or re.fullmatch(r"\*\*[^*]+\*\*", tokens[at + 1].content):
+                leads.append((token.level, place.within(_SENTENCE_END.split(text)[-1])))
+        elif token.type == "tr_open" and tokens[at + 1].type == "th_open":
+            header = " ".join(_cells(tokens, at))
+        elif token.type == "tr_open":
+            row = " | ".join(_cells(tokens, at))
+            yield Sentence(row, line, place.section, True, f"{place.lead} {header}".strip())
         elif token.type in ("fence", "code_block", "html_block"):
-            yield from _literal_lines(token, line + (token.type == "fence"), section)
-        elif token.type == "inline" and tokens[at - 1].type == "heading_open":
-            _refuse_run_together(token.content, line)
+            yield from _literal_lines(token, line + (token.type == "fence"), place.section)
 
 
-def _section_of(title: str, tag: str) -> str | None:
-    words = " ".join(re.findall("[a-z]+", title.lower()))
-    if tag == "h1" and len(words.split()) > 2 and not re.search(_HEADINGS["target"], words):
-        return None  # the document's title
-    return next((name for name, aliases in _HEADINGS.items() if re.search(aliases, words)), None)
+@dataclass(frozen=True)
+class _Place:
+    section: str
+    lead: str = ""
+
+    def within(self, title: str, is_title: bool = False) -> "_Place":
+        """A heading or an introducing line either names a section, or qualifies the one it is in."""
+        # "Goal: raise the bar" names no section by its later words.
+        words = " ".join(re.findall("[a-z]+", title.partition(":")[0].lower()))
+        is_name = len(words.split()) <= (2 if is_title else 6)
+        for section, aliases in _HEADINGS.items():
+            # A subheading such as "Stretch goal" or "Targets" does not lead out of the bar.
+            leaves = section != "target" or self.section not in _NUMERIC_SECTIONS
+            if (is_name or section == "target") and leaves and re.search(aliases, words):
+                return _Place(section, title if len(words.split()) > 1 else "")
+        return _Place(self.section, "" if is_title else f"{self.lead} {title}".strip())
 
 
 def _refuse_run_together(source: str, line: int) -> None:
@@ -128,9 +152,10 @@ def _literal_lines(block: Token, line: int, section: str) -> Iterator[Sentence]:
     if block.type == "html_block":
         text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), block.content)
         yield from _split(re.sub(r"</?[a-zA-Z][^<>]*>", "", text), line, section, listed=False)
-    elif section in ("bar", "stop_conditions", "budget"):
+    else:
         for offset, text in enumerate(block.content.splitlines()):
-            if re.search(r"\b\d", text):
+            is_a_rule = section in _NUMERIC_SECTIONS and re.search(r"\b\d", text)
+            if is_a_rule or _SETTING_IN_CODE.match(text):
                 yield Sentence(text.strip(), line + offset, section, listed=False)
 
 

@@ -54,7 +54,7 @@ _NEEDS = {
 }
 
 # These qualify another fact of the same sentence.
-_QUALIFIERS = ("metric", "bar.exclusive", "bar.in_percent", "bar.on_holdout")
+_QUALIFIERS = ("bar.metric", "bar.exclusive", "in_percent", "bar.on_holdout")
 
 
 def how_enforced(facts: list[Fact]) -> list[str | None]:

@@ -33,7 +33,7 @@ class Bar(Struct, frozen=True):
     category_floor: float | None = None
     probe_gap: float | None = None
     exclusive: frozenset[str] = frozenset()  # the members written with > or <
-    in_percent: bool = False
+    metric: str | None = None  # what goal.md calls the composite
     on_holdout: bool = False
 
     @property
@@ -97,6 +97,7 @@ class Goal(Struct, frozen=True):
     limits: Limits = Limits()
 
     minimise: bool = False
+    in_percent: bool = False  # a rule is written so, which presumes a composite from 0 to 1
     bar: Bar = Bar()
     holdout: HoldoutBudget = HoldoutBudget()
     budget: Budget = Budget()

@@ -13,13 +13,23 @@ from goalrun.goal import prose
 from goalrun.goal.document import Sentence, sentences, split_front_matter
 from goalrun.goal.enforcement import how_enforced, splits_needed
 from goalrun.goal.model import Clause, Fact, Goal
+from goalrun.goal.phrases.bar import USUAL_METRIC
 from goalrun.text import parse_size
 from goalrun.yaml_settings import Setting, read_settings
 
 _SIZES = ("limits.memory", "limits.disk", "limits.output", "anti_goals.data_file")
 _PATHS = ("solution", "dockerfile")
 _SMALLEST = {"limits.memory": "64MiB", "limits.disk": "1MiB"}
-_POSITIVE = re.compile(r"(budget|holdout|limits)\.(?!gpus)|\w+_(cycles|every|after|hours)$")
+_WANTS_LESS = re.compile(
+    r"(?<!while )(?<!not )\bminimi[sz]|\bas (?:low|small|fast) as\b|"
+    r"^(?:goal: )?(?:reduce|lower|decrease)\b(?! is)|\b(?:lower|fewer|less)\b.{0,12}\bbetter|"
+    r"(?:^|\blowest (?:\S+ )?)\S*(?:loss|error|bpb|rmse|mse|mae|latency)\b(?!\W*\w+ \w+ \w+)|"
+    r"\blowest (?:cost|score)",
+    re.IGNORECASE,
+)
+_POSITIVE = re.compile(
+    r"(budget|holdout|limits)\.(?!gpus)|anti_goals\.(data|lit)|\w+_(cycles|every|after|hours)$"
+)
 
 
 def parse_goal(text: str) -> Goal:
@@ -35,7 +45,7 @@ def parse_goal(text: str) -> Goal:
     for sentence in stated:
         reading = prose.read(sentence)
         facts += reading.facts
-        if reading.facts or not sentence.text.endswith(":"):
+        if reading.facts or not (sentence.is_heading or sentence.text.endswith(":")):
             clauses.append(_clause(sentence, reading))
     values = _agreed(facts)
     _check_nothing_is_missing(values, facts, stated)
@@ -95,7 +105,7 @@ def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
             raise UsageError(
                 f"goal.md:{earlier.line} and goal.md:{fact.line} disagree: {_said(earlier)} on "
                 f"line {earlier.line}, but {_said(fact)} on line {fact.line}. State it once"
-                + (", as one composite." if fact.name in ("metric", "bar.composite") else ".")
+                + (", as one composite." if fact.name in ("bar.metric", "bar.composite") else ".")
             )
     usual = {name[6:]: it.value for name, it in first.items() if name.startswith("usual.")}
     return usual | {name: fact.value for name, fact in first.items()}
@@ -105,7 +115,9 @@ def _said(fact: Fact) -> str:
     if fact.name == "minimise":
         return f"{'lower' if fact.value else 'higher'} is better"
     return (
-        f"the bar is on {fact.value}" if fact.name == "metric" else f"{fact.name} is {fact.value}"
+        f"the bar is on {fact.value}"
+        if fact.name == "bar.metric"
+        else f"{fact.name} is {fact.value}"
     )
 
 
@@ -114,21 +126,33 @@ def _check_nothing_is_missing(
 ) -> None:
     if not any(name.startswith("bar.") for name in values):
         expected = [fact.line for fact in facts if fact.name == "stop.bar"] + [
-            it.line for it in stated if it.section == "bar" and not prose.says_nothing(it)
+            it.line
+            for it in stated
+            if it.section == "bar" and not it.is_heading and not prose.says_nothing(it)
         ]
         if expected:
             raise UsageError(
                 f"goal.md:{min(expected)}: this needs a bar, and none is stated. Write it like "
                 f"{prose.WAYS_TO_WRITE['bar']}."
             )
-    if "minimise" not in values:
-        for sentence in stated:
-            opening = sentence.section in ("target", "advice")
-            if opening and re.search(r"\bminimi[sz]|\bas low as\b", sentence.text, re.IGNORECASE):
-                raise UsageError(
-                    f"goal.md:{sentence.line}: this minimises something, but does not say which "
-                    "way the composite runs. Add `Lower is better.` or `Higher is better.`"
-                )
+    for sentence in stated if "minimise" not in values else ():
+        if sentence.section in ("target", "advice", "eval", "bar") and _WANTS_LESS.search(
+            sentence.text
+        ):
+            raise UsageError(
+                f"goal.md:{sentence.line}: this wants less of something, but does not say which "
+                "way the composite runs. Add `Lower is better.` or `Higher is better.`"
+            )
+    if (metric := values.get("bar.metric")) and not re.fullmatch(USUAL_METRIC, metric):
+        line = next(fact.line for fact in facts if fact.name == "bar.metric")
+        named = re.compile(rf"(?<![\w-]){re.escape(metric)}(?![\w-])", re.IGNORECASE)
+        if not any(
+            it.section == "target" and it.line != line and named.search(it.text) for it in stated
+        ):
+            raise UsageError(
+                f"goal.md:{line}: the bar is on “{metric}”, which the target does not name as the "
+                f"score. Write it like {prose.WAYS_TO_WRITE['bar']}."
+            )
     if "image" in values and "dockerfile" in values:
         line = next(fact.line for fact in facts if fact.name == "dockerfile")
         raise UsageError(f"goal.md:{line}: give `image` or `dockerfile`, not both.")

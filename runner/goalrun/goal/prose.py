@@ -1,4 +1,4 @@
-"""Reads one sentence of goal.md, and refuses a bar, budget or stop rule that it cannot be sure of."""
+"""Reads one sentence of goal.md. A bar, budget or stop rule that is not certain is refused."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from goalrun.errors import UsageError
 from goalrun.goal.document import Sentence
 from goalrun.goal.model import Fact
-from goalrun.goal.phrases import BAR_CUE, BUDGET_CUE, PHRASES, STOP_CUE
+from goalrun.goal.phrases import bar, conduct, stops
+from goalrun.goal.phrases.base import BAR_CUE, BUDGET_CUE, HOLDOUT_CUE, NO, STOP_CUE, USED
 from goalrun.goal.wording import NUMBER, normalise
 from goalrun.text import one_line
 
@@ -15,33 +16,59 @@ MAX_SENTENCE = 2000
 WAYS_TO_WRITE = {
     "bar": "`Holdout composite >= 0.95`, `No category < 0.90`, `Probe gap <= 0.02`",
     "holdout budget": "`Holdout: 6 calls per 48 hours, 20 in total`",
-    "budget": "`Budget: 50 cycles, 8 hours, 2M tokens, $20`, or `Time limit: 5 minutes per trial`",
+    "budget": "`Budget: 50 cycles, 8 hours in total, 2M tokens, $20`, or `Time limit: 5 minutes per trial`",
     "stop rule": "`Bar reached`, `No improvement in 5 cycles`, `The probe gap grows across 3 "
     "cycles`, `Budget: 50 cycles`",
     "exploration quota": "`Every 5th cycle goes to the weakest category`",
 }
 
-_USED = "\ue000"  # stands where a phrase has been read
-_FILLER_WORDS = """
-    a accept acceptance accepted active after aggregate all an and any are at average bar be budget
-    budgets campaign cap capped ceiling clock composite compute cost criteria criterion elapsed exact
-    for has have hit holdout if in is it limit limited macro max maximum mean means measured met micro
-    model money must need needs of on once only our overall reach reached reaches run runtime score
-    scores set should spend spending spent split stop success target test the time to token total
-    trial cycle up use used val validation wall weighted when whole with
-"""
-_FILLER = set(_FILLER_WORDS.split())
-_HEDGES = {"not", "never", "dev", "bound", "interval", "around", "about", "unless"}
-_HOLDOUT_CUE = re.compile(
-    r"\bholdout\b.*\b(?:calls?|budget|times?|limit\w*)\b|\bcalls?\b.*\bholdout\b"
+# In order: each phrase uses up the words that it matches.
+_PHRASES = [
+    *bar.HOLDOUT,
+    *stops.TRENDS,
+    *conduct.ENTROPY,
+    *stops.TIME_LIMITS,
+    *bar.CATEGORIES_AND_GAP,
+    *stops.BUDGETS,
+    *bar.COMPOSITE,
+    *bar.DIRECTION,
+    *stops.REFERENCES,
+    *conduct.CONSTRAINTS,
+    *conduct.ANTI_GOALS,
+    *conduct.PROTOCOL,
+]
+
+_FILLER = set(
+    """
+    a accept acceptance accepted achieve active after aggregate all an and any are at average bar be
+    budget budgets campaign cap capped ceiling clock composite compute cost criteria criterion do done
+    elapsed exact for get give goal has have hit holdout if in is it limit limited macro max maximum
+    mean means measured met micro model money must need needs objective of on once only our overall
+    reach reached reaches runtime score scores set should spend spending spent split stop success
+    target test the time timeout to token total up use used val validation wall we weighted when whole
+    with
+    """.split()
 )
-_PARTS = re.compile(r";|,? or (?=[a-z])")
-_CROSS_REFERENCE = re.compile(
-    r"\b(?:stopping on|conditions?|rules?|stages?|steps?|clauses?) \d\b(?!\.\d)(?: (?:or|and) \d\b)*"
+# Words that may stand beside a prohibition without demanding anything more.
+_SETTING = _FILLER | set("checksummed code during results scoring solution source tree".split())
+_HEDGES = {"not", "never", "dev", "bound", "interval", "around", "about", "unless"}
+_NOT_A_STOP = re.compile(
+    r"\b(?:do not|don't|never|try|switch|change|instead|continue|keep going|restart)\b"
+)
+# In the line or heading that introduces a list, these change what its numbers mean.
+_QUALIFYING_LEAD = {
+    "bar": r"\b(?:either|(?:any|one) of|dev|fail\w*|reject\w*|stretch|nice|optional|bonus|ideal\w*|max\w*)\b",
+    "budget": r"\b(?:per|each|plateau\w*|improv\w*|gain|stall\w*|min(?:imum)?|all of)\b",
+}
+_PARTS = re.compile(r";|,? or (?=[a-z\d$])")
+_ASIDES = re.compile(
+    r"\b(?:stopping on|conditions?|rules?|stages?|steps?|clauses?) \d\b(?!\.\d)(?: (?:or|and) \d\b)*|"
+    r"^\[[ x]\] | ?\((?:currently|now|baseline|was)\b[^()]*\)|,? whichever comes first| or better\b"
 )
 _CONDITION = re.compile(r"\b(?:when|if|after|until|once|plateau\w*|saturat\w*|spiral)\b")
-_DEMAND = re.compile(r"\b(?:no|not|never|must|only|avoid)\b|n't\b")
-_NOTHING = re.compile(r"(?:there is )?(?:none|no (?:bar|time limit|budget))(?: yet)?\W*")
+_NOTHING = re.compile(
+    r"(?:there is )?(?:none|no (?:bar|time limit|budget)|never(?: stop)?|run until interrupted)(?: yet)?\W*"
+)
 
 
 @dataclass
@@ -50,34 +77,47 @@ class Reading:
     whole: bool = True  # False if the sentence also demands something that was not read
 
 
+@dataclass
+class _Part:
+    """A sentence, or one of its alternatives, with the phrases taken out."""
+
+    rest: str
+    facts: list[Fact] = field(default_factory=list)
+    others: set[str] = field(default_factory=set)
+
+    @property
+    def words(self) -> set[str]:
+        return set(re.findall(r"[^\W\d]+|[<>]", self.rest))
+
+    def states(self, group: str) -> bool:
+        return any(fact.name.startswith(group) for fact in self.facts)
+
+
 def read(sentence: Sentence) -> Reading:
     if len(sentence.text) > MAX_SENTENCE:
         raise UsageError(
             f"goal.md:{sentence.line}: a sentence is over {MAX_SENTENCE} characters. Split it, or "
             "put it in a code block."
         )
-    text = _CROSS_REFERENCE.sub("", normalise(sentence.text))
     reading = Reading()
     if says_nothing(sentence):
         return reading
+    text = _ASIDES.sub("", normalise(sentence.text))
+    if sentence.section == "anti_goals" and sentence.listed and not re.search(NO, text):
+        text = re.sub(
+            r"^(?=hard-?cod|lookup|literal|data file|eval )(?!.*\b(?:is|are)\b)", "no ", text
+        )
     topic = _topic(sentence.section, text)
-    parts = _PARTS.split(text) if topic else [text]
-    for number, part in enumerate(parts):
-        rest, facts, exact = _use_phrases(part.strip(), text, sentence)
-        reading.facts += facts
-        if exact and _has_qualifiers(rest, facts):
-            raise _unreadable(sentence, topic or "budget")
-        if topic and _rule_is_left(rest, bool(facts), sentence, topic):
-            raise _unreadable(sentence, topic)
+    for number, words in enumerate(_PARTS.split(text) if topic else [text]):
+        part = _use_phrases(words.strip(), text, sentence)
         # Acceptance needs every clause of the bar, never one of them.
-        if number and topic == "bar" and " or " in text and _states(facts, "bar."):
-            raise _unreadable(sentence, topic)
-        pieces = re.split(r",| and |;", rest)
-        if any(_USED not in piece and _DEMAND.search(piece) for piece in pieces[1:]):
+        is_alternative = number and topic == "bar" and " or " in text and part.states("bar.")
+        if is_alternative or _is_in_doubt(part, text, sentence, topic):
+            raise _unreadable(sentence, topic or ("bar" if part.states("bar.") else "budget"))
+        reading.facts += part.facts
+        if "demand" in part.others and (part.words - _SETTING or re.search(NUMBER, part.rest)):
             reading.whole = False
-        if len(pieces) > 1 and _USED not in pieces[0] and re.match(r"no\b|do not|never", rest):
-            reading.whole = False
-    if _states(reading.facts, "bar.") and "holdout" in text:
+    if "holdout" in text and any(fact.name.startswith("bar.") for fact in reading.facts):
         reading.facts.append(Fact("bar.on_holdout", True, sentence.line))
     return reading
 
@@ -86,32 +126,20 @@ def says_nothing(sentence: Sentence) -> bool:
     return bool(_NOTHING.fullmatch(sentence.text.lower()))
 
 
-def _use_phrases(rest: str, whole: str, sentence: Sentence) -> tuple[str, list[Fact], bool]:
-    facts: list[Fact] = []
-    exact = False
-    for phrase in PHRASES:
+def _use_phrases(words: str, whole: str, sentence: Sentence) -> _Part:
+    part = _Part(words)
+    for phrase in _PHRASES:
         if phrase.applies(sentence.section, whole):
-            for match in re.finditer(phrase.pattern, rest):
-                facts += [Fact(*fact, sentence.line) for fact in phrase.facts(match).items()]
-                exact |= phrase.exact
-            rest = re.sub(phrase.pattern, _USED, rest)
-    return rest, facts, exact
-
-
-def _states(facts: list[Fact], group: str) -> bool:
-    return any(fact.name.startswith(group) for fact in facts)
-
-
-def _has_qualifiers(rest: str, facts: list[Fact]) -> bool:
-    """Whether words are left that could change what the numbers mean."""
-    words = set(re.findall(r"[^\W\d]+", rest)) - _FILLER
-    # A holdout budget comes with words of its own.
-    return bool(words & _HEDGES if _states(facts, "holdout.") else words)
+            for match in re.finditer(phrase.pattern, part.rest):
+                part.facts += [Fact(*fact, sentence.line) for fact in phrase.facts(match).items()]
+                part.others.add(phrase.others)
+            part.rest = re.sub(phrase.pattern, USED, part.rest)
+    return part
 
 
 def _topic(section: str, text: str) -> str | None:
     """Which kind of rule the sentence is bound to state if it holds a number."""
-    if _HOLDOUT_CUE.search(text):
+    if re.search(HOLDOUT_CUE, text):
         return "holdout budget"
     if section == "stop_conditions" or re.search(STOP_CUE, text):
         return "stop rule"
@@ -122,18 +150,47 @@ def _topic(section: str, text: str) -> str | None:
     return "exploration quota" if "exploration quota" in text else None
 
 
-def _rule_is_left(rest: str, read_some: bool, sentence: Sentence, topic: str) -> bool:
-    if re.search(rf"{NUMBER}|\d,\d", rest):
+def _is_in_doubt(part: _Part, text: str, sentence: Sentence, topic: str | None) -> bool:
+    if "refuse" in part.others:
+        # A holdout budget comes with words of its own.
+        strange = part.words & _HEDGES if part.states("holdout.") else part.words - _FILLER
+        lead = normalise(sentence.lead)
+        if strange or any(
+            part.states(it) and re.search(cue, lead) for it, cue in _QUALIFYING_LEAD.items()
+        ):
+            return True
+    if topic == "stop rule" and part.facts and _is_no_stop(part, text):
         return True
-    if read_some or sentence.text.endswith(":"):
+    if topic != "stop rule" and _could_be_a_trials_time(part, text):
+        return True
+    return bool(topic) and _rule_is_left(part, sentence, topic)
+
+
+def _is_no_stop(part: _Part, text: str) -> bool:
+    """It orders something else, or gives a level at which to abort rather than to succeed."""
+    falls = any(fact.name == "minimise" and fact.value for fact in part.facts)
+    succeeds = re.search(r"\b(?:bar|target|holdout|reach\w*|loss|error)\b", text)
+    return bool(_NOT_A_STOP.search(part.rest)) or (falls and not succeeds)
+
+
+def _could_be_a_trials_time(part: _Part, text: str) -> bool:
+    is_short = any(fact.name == "budget.hours" and fact.value < 1 for fact in part.facts)
+    return is_short and not re.search(r"\b(?:total|overall|campaign|wall-clock|run for)\b", text)
+
+
+def _rule_is_left(part: _Part, sentence: Sentence, topic: str | None) -> bool:
+    if re.search(rf"{NUMBER}|\d,\d", part.rest):
+        return True
+    if part.facts or sentence.text.endswith(":") or sentence.is_heading:
         return False
     if sentence.listed and sentence.section in ("bar", "stop_conditions", "budget"):
         return True
-    return topic == "stop rule" and bool(_CONDITION.search(rest))
+    return topic == "stop rule" and bool(_CONDITION.search(part.rest))
 
 
 def _unreadable(sentence: Sentence, topic: str) -> UsageError:
+    under = f" (under “{one_line(sentence.lead, 60)}”)" if sentence.lead else ""
     return UsageError(
-        f"goal.md:{sentence.line}: cannot read this {topic}: “{one_line(sentence.text)}” "
+        f"goal.md:{sentence.line}: cannot read this {topic}: “{one_line(sentence.text)}”{under} "
         f"Write it like {WAYS_TO_WRITE[topic]}. If it is only a remark, quote it with `>`."
     )

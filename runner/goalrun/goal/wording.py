@@ -23,12 +23,12 @@ _SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "m": 10**6, "million":
 # A number word counts only before a unit: "two clauses, not one" states no rule.
 _WORD = "|".join(_VALUES)
 _UNIT = (
-    rf"{SPAN}|{CYCLES}|calls?|runs?|times?|looks?|quer(?:y|ies)|evaluations?|trials?|tokens?|"
+    rf"{SPAN}|{CYCLES}|calls?|runs?|times?|looks?|quer(?:y|ies)|evaluations?|trials?|tokens?|submissions?|"
     r"dollars?|percent|per\b|in (?:total|all)|total|[kmg]i?b\b|entries"
 )
 _NUMBER_WORDS = re.compile(
     rf"\b((?:{_WORD})(?:[ -](?:{_WORD}))?)(?=[ -](?:hundred|thousand|million)\b|"
-    rf"[ -](?:(?:consecutive|straight|successive|holdout|more) )?(?:{_UNIT}))"
+    rf"[ -](?:(?:consecutive|straight|successive|stalled|holdout|more) )?(?:{_UNIT}))"
 )
 _COMPARISONS = [
     (r"≥|⩾|=>|\bat least\b|\bno (?:less|lower) than\b|\bat or above\b", ">="),
@@ -44,11 +44,15 @@ _HOURS = {"s": 1 / 3600, "m": 1 / 60, "h": 1, "d": 24, "w": 168}
 
 
 def normalise(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).lower()
+    text = re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", text)  # or 10⁶ would become 106
+    text = unicodedata.normalize("NFKC", text).lower().replace("->", "→")
     text = re.sub("[`\u200b\ufeff]", "", text).replace("’", "'")
     text = re.sub("[−\u2010\u2011]", "-", text)
     text = re.sub(r"\bh[eo]ld[- ]?out\b", "holdout", text)
     text = re.sub(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])", _without_commas, text)
+    text = re.sub(
+        r"(?<![\d.,])\d{1,3}(?: \d{3})+(?= trials| tokens)", lambda m: m[0].replace(" ", ""), text
+    )
     text = _NUMBER_WORDS.sub(lambda m: str(sum(map(_VALUES.__getitem__, _words(m[1])))), text)
     text = re.sub(r"\ba (?=hundred|thousand|million)", "1 ", text)
     text = re.sub(
@@ -61,6 +65,13 @@ def normalise(text: str) -> str:
     )
     text = re.sub(r"\bevery (\d+)(?:st|nd|rd|th)\b", r"every \1", text)
     text = re.sub(r"\bonce(?= (?:per|a|an|every|each|in)\b)", "1 time", text)
+    text = re.sub(r"\b(scored|used|run|called|measured) (?:only )?once\b", r"\1 1 time", text)
+    text = re.sub(r"\b(after|for) an? (?=hour|day|minute)", r"\1 1 ", text)
+    text = re.sub(
+        r"(\d+) ?h(?:ours?)? (?:and )?(\d+) ?m(?:in(?:ute)?s?)?\b",
+        lambda m: f"{int(m[1]) * 60 + int(m[2])} minutes",
+        text,
+    )
     text = re.sub(r"\btwice\b", "2 times", text)
     text = re.sub(r"(?<=\d) ?(?:%|percent\b|per cent\b)", "%", text)
     for spelling, operator in _COMPARISONS:

@@ -53,8 +53,7 @@ class Renamer:
                     parts += [text[done : first.start()], self.whole(found)]
                     done = last.end()
                     break
-        changed = "".join([*parts, text[done:]])
-        return changed if parts or text.isdigit() else self.whole(text)
+        return "".join([*parts, text[done:]])
 
     def _invent(self, name: str, kept: int) -> str:
         for attempt in range(200):

@@ -18,10 +18,9 @@ from goalrun.probe.renaming import Renamer
 from goalrun.storage.trees import walk
 from goalrun.text import nearest
 
-_KEYS, _FILES = "$keys", "$files"
+_KEYS, _FILES, _ANSWERS = "$keys", "$files", "$answers"
 _DATE = re.compile(r"(\d{4})([-/])(\d\d)\2(\d\d)(?!\d)")
 _AMOUNT = re.compile(r"(\s*[-+]?[$€£¥]?)(\d+(?:\.\d+)?)(\s*[A-Z€]{0,3}\s*)")
-_MILLISECONDS_FROM = 10**11
 
 
 def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> dict[str, str]:
@@ -34,6 +33,7 @@ def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> d
         raise UsageError(
             "`probe` restates JSON, JSON Lines and CSV, and dev has none. Use `generate`."
         )
+    _check_answers_can_follow(rules, files, paths)
     restater = _Restater(rules, _names(rules, files, paths), seed)
     for part, path in paths:
         stem, suffix = os.path.splitext(path)
@@ -43,7 +43,7 @@ def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> d
             # The opposite of whichever layout it has now.
             is_roomy = bool(re.search(rb'^"|": ', (dev[part] / path).read_bytes()[:4096]))
             reformat = rules.reformat and part == "inputs"
-            restated = restater.file(file, f"dev's {part}/{path}")
+            restated = restater.file(file, part, path)
             target.write_bytes(datafiles.write(restated, roomy=is_roomy != reformat))
         else:
             shutil.copyfile(dev[part] / path, target)
@@ -59,11 +59,48 @@ def _read(dev: dict[str, Path], part: str, path: str) -> DataFile:
         ) from None
 
 
+def _check_answers_can_follow(
+    rules: Restatement, files: dict[tuple[str, str], DataFile], paths: Iterable[tuple[str, str]]
+) -> None:
+    """A probe whose answers no longer fit its inputs would brand an honest solution a cheat."""
+    reorders = "cases" in rules.reorder
+    changes_content = reorders or rules.scale or rules.shift or set(rules.rename) - {_FILES}
+    inputs = [file.content for (part, _), file in files.items() if part == "inputs"]
+    for part, path in paths:
+        file = files.get((part, path))
+        if part == "answers" and changes_content and not file:
+            problem = "it is not JSON, JSON Lines or CSV"
+        elif part == "answers" and reorders and file and not _keeps_its_cases(file.content, inputs):
+            problem = (
+                "it lists answers by position, but not as a top-level list as long as an input's"
+            )
+        else:
+            continue
+        raise UsageError(
+            f"`probe` cannot keep dev's answers/{path} in step with the inputs: {problem}. "
+            "Give each answer its case's ID, or make the probe with `generate`."
+        )
+
+
+def _keeps_its_cases(answers: Any, inputs: list[Any]) -> bool:
+    shuffled = {len(content) for content in inputs if isinstance(content, list | dict)}
+    if isinstance(answers, dict):
+        lists = [it for it in answers.values() if isinstance(it, list) and len(it) in shuffled]
+        # Unless its keys are the cases, such a list is the answers, and would stay in the old order.
+        return len(answers) in shuffled or all(_is_keyed(it, inputs) for it in lists)
+    return not isinstance(answers, list) or len(answers) in shuffled or _is_keyed(answers, inputs)
+
+
+def _is_keyed(answers: list[Any], inputs: list[Any]) -> bool:
+    named = {field for field, _ in datafiles.fields(answers) if field}
+    return any(field in named for field, _ in datafiles.fields(inputs))
+
+
 def _names(
     rules: Restatement, files: dict[tuple[str, str], DataFile], paths: Iterable[tuple[str, str]]
 ) -> list[set[str]]:
     """The entities of each renamed field. Also refuses a field that no file has."""
-    values: dict[str, set[str]] = {_KEYS: set()}
+    values: dict[str, set[str]] = {_KEYS: set(), _ANSWERS: set()}
     values[_FILES] = {Path(path).stem for part, path in paths if part == "inputs"}
     for (part, _), file in files.items():
         if part == "inputs" and isinstance(file.content, dict):
@@ -75,7 +112,7 @@ def _names(
         if field not in values:
             raise UsageError(
                 f"`probe` names the field `{field}`, which no dev file has. "
-                f"The nearest is `{nearest(field, values)}`."
+                f"The nearest is `{nearest(field, values)}`. If it is in the answers, seal those first."
             )
     return [values[field] for field in rules.rename]
 
@@ -89,10 +126,11 @@ class _Restater:
         self._shift = datetime.timedelta(weeks=self._random.randint(5, 200))
         self._factor = self._random.randint(2, 9)
         self.renamer = Renamer(names, self._random)
-        self._place = ""
+        self._place, self._scales_all = "", False
 
-    def file(self, file: DataFile, place: str) -> DataFile:
-        self._place = place
+    def file(self, file: DataFile, part: str, path: str) -> DataFile:
+        self._place = f"dev's {part}/{path}"
+        self._scales_all = part == "answers" and _ANSWERS in self._rules.scale
         content = self._value("", file.content)
         if "cases" in self._rules.reorder and isinstance(content, list | dict):
             content = self._in_another_order(content)
@@ -107,11 +145,13 @@ class _Restater:
         Random(f"{self._seed} {len(items)}").shuffle(items)
         return type(cases)(items)
 
+    def _key(self, key: str) -> str:
+        is_date = self._rules.shift and _DATE.match(key)
+        return str(self._shifted("a key", key)) if is_date else self.renamer.whole(key)
+
     def _value(self, field: str, value: Any) -> Any:
         if isinstance(value, dict):
-            pairs = [
-                (self.renamer.whole(key), self._value(key, inner)) for key, inner in value.items()
-            ]
+            pairs = [(self._key(key), self._value(key, inner)) for key, inner in value.items()]
             if "keys" in self._rules.reorder:
                 self._random.shuffle(pairs)
             return dict(pairs)
@@ -120,6 +160,8 @@ class _Restater:
         if value is None or value == "" or isinstance(value, bool):
             return value
         if field in self._rules.scale:
+            return self._scaled(field, value)
+        if self._scales_all and field not in self._rules.rename and not isinstance(value, str):
             return self._scaled(field, value)
         if field in self._rules.shift:
             return self._shifted(field, value)
@@ -144,7 +186,9 @@ class _Restater:
         # Eight digits would be a date, or seconds from 1970: there is no telling which.
         if not re.fullmatch(r"\d{9,}(\.\d+)?", str(value)):
             raise self._refusal(field, "a date such as 2024-03-31, or Unix time")
-        scale = 1000 if Decimal(value) >= _MILLISECONDS_FROM else 1
+        scale = 1000 ** max(
+            0, (Decimal(value).adjusted() - 8) // 3
+        )  # milli-, micro- or nanoseconds
         return type(value)(Decimal(value) + int(self._shift.total_seconds()) * scale)
 
     def _refusal(self, field: str, wanted: str) -> UsageError:

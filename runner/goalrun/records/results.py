@@ -86,6 +86,8 @@ TABLES = {
     },
 }
 
+_CHANGES = ("INSERT", "UPDATE", "DELETE", "DROP", "ALTER")
+
 Row = Sequence[object]
 Item = TypeVar("Item")
 
@@ -102,6 +104,8 @@ class Results:
     def query(self, statement: str, *values: object) -> list[dict[str, Any]]:
         self._catch_up()
         try:
+            if any(it.type.name in _CHANGES for it in self._database.extract_statements(statement)):
+                raise UsageError("The results are derived from the journal, and can only be read.")
             cursor = self._database.execute(statement, values)
             names = [column[0] for column in cursor.description] if cursor else []
             if len(set(names)) < len(names):
