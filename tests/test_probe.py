@@ -204,6 +204,15 @@ def test_operators_restate_inputs_and_answers_to_match(dev, tmp_path, suffix):
     )
 
 
+def test_a_table_is_restated_as_people_save_it(dev, tmp_path):
+    (dev["inputs"] / "o.csv").write_text("ID, Total\nabc,1.5e1\n  \nxyz,N/A\n Total,15\n")
+    restate(Restatement(rename=("id",), scale=("total",)), dev, tmp_path / "probe", 1)
+    header, first, missing, last = csv.reader(
+        (tmp_path / "probe/inputs/o.csv").read_text().splitlines()
+    )
+    assert (header, missing[1]) == (["ID", " Total"], "N/A") and first[1] == last[1] != "15"
+
+
 def test_files_and_keys_can_be_renamed_and_a_full_series_gets_longer_names(dev, tmp_path):
     for n in range(1, 10):
         (dev["inputs"] / f"case{n}.json").write_text(json.dumps({f"k{n}": 1}))

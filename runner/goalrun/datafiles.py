@@ -48,7 +48,7 @@ def read(path: Path) -> DataFile:
 
 
 def _table(suffix: str, rows: list[list[str]]) -> DataFile:
-    header, *records = [row for row in rows if any(row)] or [[]]
+    header, *records = [row for row in rows if "".join(row).strip()] or [[]]
     if len(header) == 1 and any(mark in header[0] for mark in ";\t|"):
         raise UnreadableError("its columns are not separated by commas")
     if len(set(header)) < len(header) or any(len(row) != len(header) for row in records):

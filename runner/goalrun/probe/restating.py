@@ -4,11 +4,13 @@ import datetime
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from random import Random
 from typing import Any
+
+from msgspec.structs import replace
 
 from goalrun import datafiles
 from goalrun.datafiles import DataFile
@@ -19,8 +21,9 @@ from goalrun.storage.trees import walk
 from goalrun.text import nearest
 
 _KEYS, _FILES, _ANSWERS = "$keys", "$files", "$answers"
+_MISSING = ("", "na", "n/a", "nan", "null", "none")
 _DATE = re.compile(r"(\d{4})([-/])(\d\d)\2(\d\d)(?!\d)")
-_AMOUNT = re.compile(r"(\s*[-+]?[$€£¥]?)(\d+(?:\.\d+)?)(\s*[A-Z€]{0,3}\s*)")
+_AMOUNT = re.compile(r"(\s*[-+]?[$€£¥]?)(\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?)(\s*[A-Z€]{0,3}\s*)")
 
 
 def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> dict[str, str]:
@@ -34,6 +37,7 @@ def restate(rules: Restatement, dev: dict[str, Path], out: Path, seed: int) -> d
             "`probe` restates JSON, JSON Lines and CSV, and dev has none. Use `generate`."
         )
     _check_answers_can_follow(rules, files, paths)
+    rules = _as_spelt(rules, files.values())
     restater = _Restater(rules, _names(rules, files, paths), seed)
     for part, path in paths:
         stem, suffix = os.path.splitext(path)
@@ -96,10 +100,29 @@ def _is_keyed(answers: list[Any], inputs: list[Any]) -> bool:
     return any(field in named for field, _ in datafiles.fields(inputs))
 
 
+def _as_spelt(rules: Restatement, files: Iterable[DataFile]) -> Restatement:
+    """The rules with each field as the files have it, whatever its capitals and spaces."""
+    present = {field for file in files for field, _ in datafiles.fields(file.content)}
+    present |= {_KEYS, _FILES, _ANSWERS}
+
+    def spellings(fields: Iterable[str]) -> Iterator[str]:
+        for field in fields:
+            found = sorted(it for it in present if it.strip().lower() == field.strip().lower())
+            if not found:
+                raise UsageError(
+                    f"`probe` names the field `{field}`, which no dev file has. The nearest is "
+                    f"`{nearest(field, present)}`. If it is in the answers, seal those first."
+                )
+            yield from found
+
+    named = {it: tuple(spellings(getattr(rules, it))) for it in ("rename", "shift", "scale")}
+    return replace(rules, **named)
+
+
 def _names(
     rules: Restatement, files: dict[tuple[str, str], DataFile], paths: Iterable[tuple[str, str]]
 ) -> list[set[str]]:
-    """The entities of each renamed field. Also refuses a field that no file has."""
+    """The entities of each renamed field."""
     values: dict[str, set[str]] = {_KEYS: set(), _ANSWERS: set()}
     values[_FILES] = {Path(path).stem for part, path in paths if part == "inputs"}
     for (part, _), file in files.items():
@@ -108,12 +131,6 @@ def _names(
         for field, value in datafiles.fields(file.content):
             named = field in rules.rename and type(value) in (str, int)
             values.setdefault(field, set()).update([str(value)] if named else [])
-    for field in (*rules.rename, *rules.shift, *rules.scale):
-        if field not in values:
-            raise UsageError(
-                f"`probe` names the field `{field}`, which no dev file has. "
-                f"The nearest is `{nearest(field, values)}`. If it is in the answers, seal those first."
-            )
     return [values[field] for field in rules.rename]
 
 
@@ -134,7 +151,7 @@ class _Restater:
         content = self._value("", file.content)
         if "cases" in self._rules.reorder and isinstance(content, list | dict):
             content = self._in_another_order(content)
-        columns = list(map(self.renamer.whole, file.columns))
+        columns = list(map(self._key, file.columns))
         if "columns" in self._rules.reorder:
             self._random.shuffle(columns)
         return DataFile(file.suffix, content, columns)
@@ -146,6 +163,8 @@ class _Restater:
         return type(cases)(items)
 
     def _key(self, key: str) -> str:
+        if key in (*self._rules.rename, *self._rules.shift, *self._rules.scale):
+            return key  # the name of a field, even if an entity has it too
         is_date = self._rules.shift and _DATE.match(key)
         return str(self._shifted("a key", key)) if is_date else self.renamer.whole(key)
 
@@ -157,7 +176,7 @@ class _Restater:
             return dict(pairs)
         if isinstance(value, list):
             return [self._value(field, item) for item in value]
-        if value is None or value == "" or isinstance(value, bool):
+        if value is None or isinstance(value, bool) or str(value).strip().lower() in _MISSING:
             return value
         if field in self._rules.scale:
             return self._scaled(field, value)
@@ -186,9 +205,8 @@ class _Restater:
         # Eight digits would be a date, or seconds from 1970: there is no telling which.
         if not re.fullmatch(r"\d{9,}(\.\d+)?", str(value)):
             raise self._refusal(field, "a date such as 2024-03-31, or Unix time")
-        scale = 1000 ** max(
-            0, (Decimal(value).adjusted() - 8) // 3
-        )  # milli-, micro- or nanoseconds
+        # Milli-, micro- or nanoseconds.
+        scale = 1000 ** max(0, (Decimal(value).adjusted() - 8) // 3)
         return type(value)(Decimal(value) + int(self._shift.total_seconds()) * scale)
 
     def _refusal(self, field: str, wanted: str) -> UsageError:
