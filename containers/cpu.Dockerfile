@@ -8,6 +8,7 @@ RUN apt-get update \
 
 # A stage of its own, so that a private index's address and certificates stay out of the image.
 FROM system AS packages
+LABEL goalrun.scaffold=true
 ARG PIP_INDEX_URL
 ARG PIP_CERT
 COPY . /context

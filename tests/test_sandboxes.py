@@ -3,17 +3,22 @@
 import contextlib
 import gzip
 import os
+import shutil
 import socket
+import sys
+import tempfile
 import textwrap
 import threading
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox.base import Job, Layout, Limits, SandboxLostError
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
+from support.needs import need
 from support.project import processes_naming
 
 LIMITS = Limits(memory=256 * 2**20, disk=16 * 2**20, output=2**20, processes=32)
@@ -304,3 +309,18 @@ def test_gpus_are_given_or_clearly_refused(open_box):
         with pytest.raises(EnvironmentFaultError, match=r"limits\.gpus asks for 1"):
             open_box(Limits(gpus=1))
     assert open_box().sh("ls /dev/nvidia[0-9]*").status != 0
+
+
+def test_a_campaign_inside_the_machines_python_is_hidden_from_bubblewrap(tmp_path):
+    need(shutil.which("bwrap"), "bubblewrap")
+    with tempfile.TemporaryDirectory(dir=f"{sys.prefix}/lib") as campaign:
+        os.chmod(campaign, 0o755)
+        (answers := Path(campaign, "answers")).touch()
+        look = (
+            f"import os, sys; print(os.path.exists(sys.prefix + '{answers}'[{len(sys.prefix)}:]))"
+        )
+        for private, seen in (((), b"True\n"), ((Path(campaign),), b"False\n")):
+            with contextlib.closing(Stage(tmp_path)) as stage:
+                box = Box(open_engine("bubblewrap", Needs(private=private), stage, {}), stage)
+                with contextlib.closing(box.sandbox):
+                    assert box.python(look).stdout == seen

@@ -138,6 +138,6 @@ def _what_now(campaign: Campaign) -> list[str]:
             *lines,
             f"The campaign has stopped: {history.stopped.detail}. LOG.md has the closing report.",
         ]
-    return lines or [
+    return lines + [
         f"Next: {order}" for order in orders_in_words(orders_for(campaign.goal, history))
     ]

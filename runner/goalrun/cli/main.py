@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -57,7 +58,7 @@ def run(words: Sequence[str]) -> int:
     logger.addHandler(progress)
     try:
         result, complaint = _dispatch(words), None
-    except (GoalrunError, OSError, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as error:
         result = _failure(error)
         complaint = result.text
     finally:
@@ -85,11 +86,15 @@ def _dispatch(words: Sequence[str]) -> Result:
     return result
 
 
-def _failure(error: GoalrunError | OSError | KeyboardInterrupt) -> Result:
+def _failure(error: BaseException) -> Result:
     if isinstance(error, KeyboardInterrupt):
         message = "Interrupted. Nothing recorded is lost: run the same command to resume."
         return Result({"error": message}, message, _INTERRUPTED)
     if isinstance(error, OSError):
         error = EnvironmentFaultError(f"{error}. Mend that, then run the same command to resume.")
+    elif not isinstance(error, GoalrunError):
+        # Python's own exit code, 1, would read as "measured and short".
+        traceback.print_exception(error)
+        error = EnvironmentFaultError("That is a fault in goalrun. Nothing recorded is lost.")
     void = {"status": "void"} if isinstance(error, VoidError) else {}
     return Result({"error": str(error), **void}, str(error), error.exit_code)

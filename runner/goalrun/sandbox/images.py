@@ -1,5 +1,6 @@
 """Finding or building the image that a campaign's containers run."""
 
+import contextlib
 import logging
 import os
 import platform
@@ -77,6 +78,8 @@ def default(api: docker.APIClient, gpu: bool = False) -> str:
             arguments["PIP_CERT"] = "/context/certificates.pem"
         if failure := _build(api, Path(context), recipe, tag, arguments):
             raise EnvironmentFaultError(f"The default image did not build:\n{failure}")
+    with contextlib.suppress(APIError):  # another prune is running
+        api.prune_images({"dangling": True, "label": "goalrun.scaffold"})  # type: ignore[no-untyped-call]
     return tag
 
 
