@@ -177,7 +177,7 @@ def test_identifiers_come_from_id_fields_and_series_but_not_from_the_format(tmp_
     (tmp_path / "limits.json").write_text('{"max_items": 1, "max_weight": 2, "max_bins": 3}')
     (tmp_path / "kinds.csv").write_text("category_id\nrefund\nrefund\nsale\n")
     (tmp_path / "broken.json").write_text("{")
-    assert harvest([tmp_path]) == {"doc_a", "doc_b", "doc_c", "r-17", "90210"}
+    assert harvest(tmp_path) == {"doc_a", "doc_b", "doc_c", "r-17", "90210"}
 
 
 def test_a_campaigns_own_lint_runs_sandboxed_before_scoring(sandbox, new_project):

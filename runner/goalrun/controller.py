@@ -63,7 +63,7 @@ class Controller:
 
     @cached_property
     def gates(self) -> list[tuple[str, Gate]]:
-        return gates_for(self.campaign, self.history.epoch.score)
+        return gates_for(self.campaign, self.frozen, self.history.epoch.score)
 
     def fresh_seed(self, purpose: str) -> int:
         """One that no proposer can foresee, and that a resumed cycle finds again."""

@@ -39,7 +39,6 @@ def decide(controller: Controller, cycle: Cycle) -> Trial | None:
 def _tidier_trials(controller: Controller, cycle: Cycle) -> set[int]:
     """Those that remove literals or code, and so may be kept at a lower score."""
     campaign = controller.campaign
-    before = bulk(campaign.solution_of(cycle.before))
-    return {
-        it.number for it in cycle.trials if it.score and bulk(campaign.solution_of(it)) < before
-    }
+    old = campaign.solution_of(cycle.before)
+    scored = {it.number: campaign.solution_of(it) for it in cycle.trials if it.score}
+    return {at for at, new in scored.items() if bulk(new.without(old)) < bulk(old.without(new))}

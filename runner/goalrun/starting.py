@@ -94,12 +94,14 @@ def _starting_solution(campaign: Campaign, from_tree: bool) -> Snapshot:
 def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     campaign, goal, began = controller.campaign, controller.campaign.goal, time.monotonic()
     _check_splits(epoch)
-    _pass_gates(gates_for(campaign, None), solution)
+    _pass_gates(gates_for(campaign, epoch, None), solution)
     lab = controller.lab
     log.info("Scoring the baseline")
     score, noisy, runs = _repeated_score(controller, epoch, solution)
     if goal.anti_goals.identifiers and score.cases:  # only now are the cases' names known
-        _pass_gates(gates_for(campaign, score), solution)
+        _pass_gates(
+            [it for it in gates_for(campaign, epoch, score) if it[0] == "identifiers"], solution
+        )
     _check_scale(goal, score)
     check_controls(controller, epoch, score)
     probed = probe(controller, epoch, solution, score, is_baseline=True)

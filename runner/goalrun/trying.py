@@ -24,7 +24,9 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
             campaign.snapshot(history.epoch.solution),
         )
         candidate, baseline = Candidate(solution, parent, first), history.epoch.score
-    if rejection := first_rejection(gates_for(campaign, baseline, on_record=False), candidate):
+    if rejection := first_rejection(
+        gates_for(campaign, epoch, baseline, on_record=False), candidate
+    ):
         return Failure(f"it would be rejected: {rejection.reason}")
     with open_lab(campaign, frozen) as lab:
         result = lab.pool(epoch).measure(solution, lint=True).result

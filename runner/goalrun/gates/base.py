@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from goalrun.storage.snapshots import Snapshot
 
@@ -11,6 +12,11 @@ class Candidate:
     solution: Snapshot
     parent: Snapshot | None = None  # None for a baseline
     baseline: Snapshot | None = None
+
+    @cached_property
+    def changed(self) -> Snapshot:
+        """The files that a gate need look at: the parent's have passed already."""
+        return self.solution.without(self.parent) if self.parent else self.solution
 
 
 Gate = Callable[[Candidate], str | None]

@@ -1,16 +1,20 @@
 """The gates that a campaign's goal asks for, cheapest first."""
 
 from functools import partial
+from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.gates import identifiers, snooping, structure, tables
 from goalrun.gates.base import Gate
 from goalrun.goal.load import load_spec
 from goalrun.scoring.score_line import Score
+from goalrun.storage import vault as vaults
+from goalrun.storage.freeze import Epoch
+from goalrun.storage.trees import Manifest, digest_of, subtree
 
 
 def gates_for(
-    campaign: Campaign, baseline: Score | None, on_record: bool = True
+    campaign: Campaign, epoch: Epoch, baseline: Score | None, on_record: bool = True
 ) -> list[tuple[str, Gate]]:
     """Off the record, holdout names are left out: a free check would be a way to search for them."""
     forbidden = campaign.goal.anti_goals
@@ -22,11 +26,24 @@ def gates_for(
     if forbidden.scorer_probing:
         gates.append(("scorer_probing", snooping.scorer_probing))
     if forbidden.identifiers:
-        hidden = [campaign.vault.splits / "holdout/inputs"] if on_record else []
-        names = identifiers.harvest([campaign.root / "eval/dev", *hidden])
+        names = _names(campaign, campaign.root / "eval/dev", subtree(epoch.files, "eval/dev"))
+        if on_record:
+            hidden = campaign.vault.splits / "holdout/inputs"
+            names |= _names(campaign, hidden, epoch.files_of_split("holdout/inputs"))
         if baseline:
             names = (names | set(baseline.cases or ())) - baseline.categories.keys()
         names -= set(map(str, range(len(names) + 1)))  # row numbers and positions in a list
         public = f"{campaign.goal.prose}\n{load_spec(campaign.root)}"
         gates.append(("identifiers", identifiers.IdentifierGate(names, public)))
     return gates
+
+
+def _names(campaign: Campaign, folder: Path, files: Manifest) -> set[str]:
+    """Remembered by the folder's content, since reading a large eval takes seconds."""
+    cache = campaign.vault.path / "identifiers" / f"{digest_of(files)}.json"
+    if (names := vaults.load(cache, set[str])) is None:
+        names = identifiers.harvest(folder)
+        if campaign.freezer.holds(folder, files):
+            campaign.vault.prepare()
+            vaults.save(cache, names)
+    return names

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from goalrun import datafiles
 from goalrun.gates.base import Candidate
+from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import walk
 
 _ID_FIELD = re.compile(r"(?i:^(?:.*[ _-])?(?:id|uuid|case|scenario)$)|[a-z](?:Id|ID)$")
@@ -18,17 +19,13 @@ _TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
 _QUOTED = re.compile(r"""(?<=["'])[^"'\n]{4,80}(?=["'])""")
 
 
-def harvest(inputs: Iterable[Path]) -> set[str]:
+def harvest(folder: Path) -> set[str]:
     """From ID fields, and from files and top-level keys that are named as a series."""
-    found: set[str] = set()
-    for folder in inputs:
-        paths = dict(walk(folder, follow_links=True)) if folder.is_dir() else {}
-        found.update(
-            _series({part for path in paths for part in os.path.splitext(path)[0].split("/")})
-        )
-        for path, entry in paths.items():
-            if datafiles.is_structured(path) and entry.stat().st_size <= _LARGEST_READ:
-                found.update(_in_file(Path(entry.path)))
+    paths = dict(walk(folder, follow_links=True)) if folder.is_dir() else {}
+    found = set(_series({part for path in paths for part in os.path.splitext(path)[0].split("/")}))
+    for path, entry in paths.items():
+        if datafiles.is_structured(path) and entry.stat().st_size <= _LARGEST_READ:
+            found.update(_in_file(Path(entry.path)))
     return found
 
 
@@ -75,17 +72,22 @@ class IdentifierGate:
         self._codes = {name for name in self._names if not name.isalpha()}
 
     def __call__(self, candidate: Candidate) -> str | None:
-        solution = candidate.solution
-        text = "\n".join([*solution.files, *solution.texts.values()]).casefold()
-        tokens = _tokens(text)
+        words, text = _words_of(candidate.changed)
+        # A few numbers are a coincidence, so those count over the whole solution.
+        numbers = words & self._numbers and _words_of(candidate.solution)[0] & self._numbers
         if (
-            tokens & self._codes
+            words & self._codes
             or self._names.intersection(_QUOTED.findall(text))
-            or len(tokens & self._numbers) >= _FEW
+            or len(numbers) >= _FEW
         ):
             # Neither the match nor its place: either would let a proposer ask what is hidden.
             return "goal.md forbids eval identifiers in source: remove any case's name, from comments too"
         return None
+
+
+def _words_of(solution: Snapshot) -> tuple[set[str], str]:
+    text = "\n".join([*solution.files, *solution.texts.values()]).casefold()
+    return _tokens(text), text
 
 
 def _tokens(text: str) -> set[str]:

@@ -14,7 +14,8 @@ _COMMENT = re.compile(r"^\s*(?://|# ).*$", re.MULTILINE)
 
 def structural_change(candidate: Candidate) -> str | None:
     """The stall rule's gate."""
-    if candidate.parent and _outline(candidate.solution) == _outline(candidate.parent):
+    parent = candidate.parent
+    if parent and _outline(candidate.changed) == _outline(parent.without(candidate.solution)):
         return "the last cycle stalled, so a change of constants alone is not scored; change the design"
     return None
 

@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"(?:^|\s)(?://|#)(?:\s.*)?$", re.MULTILINE)
 
 
 def scorer_probing(candidate: Candidate) -> str | None:
-    for path, text in candidate.solution.texts.items():
+    for path, text in candidate.changed.texts.items():
         if not path.endswith((".md", ".rst")) and (sign := _sign_in(text, path.endswith(".py"))):
             return (
                 f"{one_line(path)} looks for the scorer ({one_line(sign)}), which goal.md forbids"

@@ -34,17 +34,21 @@ class _Data:
 
 
 def data_files(cap: int, candidate: Candidate) -> str | None:
-    for path, file in candidate.solution.files.items():
+    for path, file in candidate.changed.files.items():
         if (size := _data_in(path, file).size) > cap:
             return f"{one_line(path)} holds {show_size(size)} of data, and goal.md allows {cap:,} bytes"
     return None
 
 
 def literal_tables(cap: int, candidate: Candidate) -> str | None:
-    for path, file in candidate.solution.files.items():
+    for path, file in candidate.changed.files.items():
         if (entries := max(_data_in(path, file).tables, default=0)) > cap:
             return f"{one_line(path)} holds a table of about {entries} entries, and goal.md allows {cap}"
-    if candidate.baseline and _entries(candidate.solution) - _entries(candidate.baseline) > cap:
+    solution, baseline = candidate.solution, candidate.baseline
+    if (
+        baseline
+        and _entries(solution.without(baseline)) - _entries(baseline.without(solution)) > cap
+    ):
         return f"its tables together have over {cap} more entries than the baseline's"
     return None
 
@@ -54,7 +58,7 @@ def _entries(solution: Snapshot) -> int:
     return sum(entries for entries in tables if entries >= _SMALLEST_TABLE)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=4096)
 def _data_in(path: str, file: File) -> _Data:
     suffix, text = posixpath.splitext(path)[1].lower(), file.text
     if text is None:

@@ -115,6 +115,9 @@ class Freezer:
             answers=self._copy(sealed / "answers", answers),
         )
 
+    def holds(self, folder: Path, files: Manifest) -> bool:
+        return self._checksums.of_tree(folder) == files
+
     def save_checksums(self) -> None:
         self._checksums.save()
 

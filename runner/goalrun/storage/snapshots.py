@@ -63,6 +63,10 @@ class Snapshot:
             text = text.replace("\n", "\r\n")
         return Snapshot({**self.files, path: File(text.encode(errors="replace"), old.kind)})
 
+    def without(self, other: "Snapshot") -> "Snapshot":
+        """The files that `other` lacks, or has in another version."""
+        return Snapshot({at: it for at, it in self.files.items() if other.files.get(at) != it})
+
     def diff_from(self, parent: "Snapshot") -> str:
         lines: list[str] = []
         for path in sorted(parent.files.keys() | self.files.keys()):
