@@ -9,9 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
+SEEDS = range(1, 6)
+QUIETLY = {"goalrun.yaml": "mlflow: false\nworkers: 1\n"}
 SANDBOXES = ("docker", "bubblewrap")
 
 
@@ -21,10 +24,9 @@ def scratch_campaign(files=None):
     with tempfile.TemporaryDirectory() as base:
         root = Path(base, "campaign")
         root.mkdir()
-        os.environ["GOALRUN_VAULT"] = f"{base}/vault"
         for name, text in (files or {}).items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text)
+            (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         for name in () if files else ("goal.md", "spec.md", "harness", "eval", "solution"):
             source = REPOSITORY / name
             (shutil.copytree if source.is_dir() else shutil.copy)(source, root / name)
@@ -35,10 +37,17 @@ def goalrun(root, *words):
     """The command's JSON result, and its wall-clock seconds."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "goalrun", *map(str, words), "--json"]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    vault = {"GOALRUN_VAULT": str(root.parent / "vault")}
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, env=os.environ | vault)
     if done.returncode > 1:
         sys.exit(done.stderr)
     return json.loads(done.stdout), time.perf_counter() - began
+
+
+def side_by_side(function, jobs):
+    """One campaign to a core. For benchmarks that count evaluations, and do not time them."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield from pool.map(lambda job: function(*job), jobs)
 
 
 def spread(values, digits=1):

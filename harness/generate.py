@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-ITEMS = 300
-DEV_INSTANCES, HOLDOUT_INSTANCES = 4, 24  # of each family
+ITEMS = 600
+DEV_INSTANCES, HOLDOUT_INSTANCES = 2, 16  # of each family
 
 # Each family's bin capacity, and how its sizes are drawn.
 FAMILIES = {

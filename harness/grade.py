@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-FAILING_EXCESS = 0.05
+FAILING_EXCESS = 0.04
 
 
 class Packing:

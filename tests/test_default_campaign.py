@@ -48,7 +48,7 @@ def test_the_score_agrees_with_an_independent_best_fit(project):
     )
     (line,) = map(json.loads, printed.splitlines())
     assert line["composite"] == pytest.approx(sum(ratios) / len(ratios))
-    assert line["failingCount"] == sum(ratio < 1 / 1.05 for ratio in ratios) > 0
+    assert line["failingCount"] == sum(ratio < 1 / 1.04 for ratio in ratios) > 0
 
 
 def test_five_cycles_beat_best_fit_with_no_model(project):

@@ -1,10 +1,12 @@
 """What is particular to Docker: images, labels and clean-up, and the choice of sandbox."""
 
+import contextlib
 import os
 import shutil
 import uuid
 
 import pytest
+from docker.errors import APIError
 from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox import packages
 from goalrun.sandbox.docker import LABEL
@@ -76,7 +78,8 @@ def test_a_container_killed_from_outside_costs_no_trial(docker, project):
         lambda: any(len(docker.top(it["Id"])["Processes"]) > 1 for it in running(docker, project))
     )
     for container in running(docker, project):
-        docker.kill(container["Id"])
+        with contextlib.suppress(APIError):  # goalrun may have closed the second already
+            docker.kill(container["Id"])
     assert "Trying once more" in command.communicate()[1]
     assert project.sql("SELECT status FROM trials") == [("kept",), ("kept",)]
 

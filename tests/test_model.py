@@ -6,6 +6,7 @@ import pytest
 from support.model_server import Answer, fails, says
 from support.project import MARKER, calls_solution, wait_for
 
+PLAIN = "memory: recent\ntuning: false\nsearch: local\n"
 MODEL = ("--model", "scripted")
 
 
@@ -18,7 +19,7 @@ def edit(expression, old="x + x"):
 
 @pytest.fixture
 def project(calls_project):
-    calls_project.write("goalrun.yaml", "outage_seconds: 0.7\nreply_seconds: 1")
+    calls_project.write("goalrun.yaml", "outage_seconds: 0.7\nreply_seconds: 1\n" + PLAIN)
     return calls_project
 
 

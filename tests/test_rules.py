@@ -67,7 +67,7 @@ def test_no_early_stop_uses_the_whole_cap(new_project):
 )
 def test_a_budget_stops_the_campaign(new_project, budget, cycles, trials):
     project = started(new_project, f"Budget: {budget}.")
-    status = project.ok("run", "--batch", 3, "--no-early-stop")
+    status = project.ok("run", "--no-tuning", "--batch", 3, "--no-early-stop")
     assert (status["stopped"], status["cycles"], status["trials"]) == ("budget", cycles, trials)
     assert "budget" in project.error(4, "cycle")
 
@@ -99,7 +99,9 @@ def test_the_model_free_proposer_leaves_constants_alone_when_told(new_project, p
     project.attempt(solves(2))
     project.ok("cycle", *flags)
     assert not any("Move a constant" in it["hypothesis"] for it in project.events("Proposed"))
-    assert project.sql("SELECT count(*), count(rule) FROM trials WHERE cycle = 2") == [(40, 0)]
+    assert project.sql(
+        "SELECT count(*), count(rule) FROM trials WHERE cycle = 2 AND tunes IS NULL"
+    ) == [(24, 0)]
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,24 @@
 """What a proposer is told."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from goalrun.campaign import Campaign
 from goalrun.goal.load import load_spec
-from goalrun.records.describe import (
-    HOLLOW,
-    PROBE_FLAGS,
-    outcome_in_words,
-    score_in_words,
-)
+from goalrun.memory.recall import recall
+from goalrun.records.describe import HOLLOW, PROBE_FLAGS, score_in_words
 from goalrun.records.events import Orders
-from goalrun.records.history import History, Trial
 from goalrun.rules.entropy import orders_for
 from goalrun.scoring.score_line import Score
+from goalrun.search.base import Pick
 from goalrun.text import clip, fenced, one_line, some
 
 MAX_SPEC = 30_000
 _MAX_GOAL = 12_000
-_RECENT_TRIALS = 8
 _USUAL_ORDER = "Make one change that improves the composite, and say why it should."
-
-Memory = Callable[[History], str]
+_BLACK_BOX = "What the solution is for is withheld. Improve its score."
 
 
 @dataclass(frozen=True)
@@ -39,64 +35,78 @@ class Brief:
     warnings: Sequence[str]
     orders: Sequence[str]
     last_word: str | None
-    memory: str
+    memory: Mapping[str, str]
 
-    def __str__(self) -> str:
+    def sections(self) -> list[str]:
         direction = "Lower" if self.minimise else "Higher"
         standing = score_in_words(self.dev_score, self.wall)
         feedback, last_word = self.dev_score.feedback, self.last_word
         sections = {
-            "The goal": fenced(clip(self.goal, _MAX_GOAL), "markdown"),
             "The spec": self.spec and fenced(clip(self.spec, MAX_SPEC), "markdown"),
-            "Where it stands": f"`{self.solution}` scores {standing} on dev. {direction} is better.",
+            "Where it stands": f"{self.solution} scores {standing} on dev. {direction} is better.",
             "Warnings": "\n".join(f"- {warning}" for warning in self.warnings),
             "The scorer's feedback on it": feedback and fenced(feedback),
-            "Recent trials": self.memory,
+            **self.memory,
             "What the last trial was told": last_word and fenced(last_word),
             f"Cycle {self.cycle} must": "\n".join(f"- {order}" for order in self.orders),
         }
-        return "\n\n".join(f"## {title}\n\n{body}" for title, body in sections.items() if body)
+        return [self.goal, *(f"## {title}\n\n{body}" for title, body in sections.items() if body)]
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.sections())
 
 
-def recent_trials(history: History) -> str:
-    cycles = [it for it in history.cycles[-_RECENT_TRIALS:] if it.epoch == history.epoch.epoch]
-    trials = [history.best_of(cycle) for cycle in cycles if not cycle.is_baseline]
-    lines = [f"- {one_line(trial.hypothesis)} → {outcome_in_words(trial)}" for trial in trials]
-    if trials and trials[-1].next_hypothesis:
-        lines.append(f"- Planned next: {one_line(trials[-1].next_hypothesis)}")
-    return "\n".join(lines)
+def goal_section(campaign: Campaign) -> str:
+    told = (
+        _BLACK_BOX
+        if campaign.settings.black_box
+        else fenced(clip(campaign.goal.prose, _MAX_GOAL), "markdown")
+    )
+    return f"## The goal\n\n{told}"
 
 
-MEMORIES: dict[str, Memory] = {"recent": recent_trials, "none": lambda history: ""}
-
-
-def brief_for(campaign: Campaign, parent: Trial, orders: Orders) -> Brief:
-    history, goal = campaign.history, campaign.goal
+def brief_for(campaign: Campaign, pick: Pick, orders: Orders) -> Brief:
+    history, goal, dev = campaign.history, campaign.goal, pick.parent.line
     last, probe = history.best_of(history.cycles[-1]), history.incumbent.probe
     told = last.reason or (last.score and last.score.feedback)
     warnings = [HOLLOW] if history.is_hollow(history.cycles[-1]) else []
     if probe and probe.flag != "steady":
         warnings.append(PROBE_FLAGS[probe.flag])
-    return Brief(
-        goal=goal.prose,
+    if black_box := campaign.settings.black_box:
+        dev, orders = _nameless(dev, orders)
+    brief = Brief(
+        goal=goal_section(campaign),
         spec=load_spec(campaign.root) if orders.misread else "",
         cycle=len(history.cycles),
-        solution=goal.solution,
+        solution="The solution" if black_box else f"`{goal.solution}`",
         minimise=goal.minimise,
         wall=goal.wall,
-        dev_score=parent.line,
+        dev_score=dev,
         warnings=warnings,
-        orders=[*[_USUAL_ORDER] * (not orders.clean_up), *orders_in_words(orders)],
-        last_word=told if told and told != parent.line.feedback else None,
-        memory=MEMORIES[campaign.settings.memory](history),
+        orders=[
+            *[_USUAL_ORDER] * (not orders.clean_up and not orders.simplify),
+            *orders_in_words(orders),
+        ],
+        last_word=told if told and told != dev.feedback and not black_box else None,
+        memory=recall(campaign),
     )
+    return (
+        replace(brief, warnings=(), last_word=None, memory={}) if pick.move == "sample" else brief
+    )
+
+
+def _nameless(dev: Score, orders: Orders) -> tuple[Score, Orders]:
+    neutral = {name: f"category {n}" for n, name in enumerate(dev.categories, 1)}
+    categories = {neutral[name]: value for name, value in dev.categories.items()}
+    orders = msgspec.structs.replace(orders, focus=neutral.get(orders.focus or ""), misread=())
+    return Score(categories, dev.composite, dev.failing_count), orders
 
 
 def next_brief(campaign: Campaign) -> str:
     history = campaign.history
     if stop := history.stopped:
         return f"There is no next cycle: {stop.detail}. LOG.md has the closing report."
-    return str(brief_for(campaign, history.incumbent, orders_for(campaign.goal, history)))
+    return str(brief_for(campaign, Pick(history.incumbent), orders_for(campaign.goal, history)))
 
 
 def orders_in_words(orders: Orders) -> Iterator[str]:
@@ -105,6 +115,8 @@ def orders_in_words(orders: Orders) -> Iterator[str]:
             "Remove artefacts: tables, special cases and anything else that fits dev's surface. "
             "An edit that removes literals or code is kept even if dev falls."
         )
+    elif orders.simplify:
+        yield "Simplify: complexity has grown while the score stood still. A simpler edit is kept if it ties."
     elif orders.focus:
         yield f"Improve the weakest category, {one_line(orders.focus)} (the exploration quota)."
     if orders.structural:
@@ -115,6 +127,6 @@ def orders_in_words(orders: Orders) -> Iterator[str]:
 
 def opening_brief(campaign: Campaign) -> str:
     return (
-        f"## The goal\n\n{fenced(clip(campaign.goal.prose, _MAX_GOAL), 'markdown')}\n\n"
+        f"{goal_section(campaign)}\n\n"
         "## First\n\nRun `goalrun start` to freeze the campaign and score the baseline."
     )

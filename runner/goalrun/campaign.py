@@ -22,16 +22,20 @@ if TYPE_CHECKING:
 
 
 class Campaign:
-    def __init__(self, root: Path, flags: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, root: Path, flags: Mapping[str, object] | None = None, aside: Path | None = None
+    ) -> None:
+        """With `aside`, it has a history of its own in that folder."""
         self.root = root.resolve()
-        self.state = self.root / ".goalrun"
+        self.state = aside or self.root / ".goalrun"
+        self.concepts_path = (aside or self.root) / "CONCEPTS.md"
         if not (self.root / "goal.md").is_file() and not self.state.is_dir():
             raise UsageError(f"There is no goal.md in {self.root}. Go to a campaign's folder.")
         self.settings = load_settings(self.root, flags or {})
         self.vault = Vault(self.root)
         self.journal = Journal(self.state / "journal.jsonl")
         self.history = History()
-        self.snapshot = lru_cache(maxsize=16)(self._load_snapshot)
+        self.snapshot = lru_cache(maxsize=64)(self._load_snapshot)
         self.refresh()
 
     @cached_property

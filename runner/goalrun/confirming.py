@@ -1,6 +1,7 @@
 """The check that a gain repeats: once if scores are exact, in pairs on fresh seeds if they are noisy."""
 
 import logging
+import math
 
 from goalrun.controller import Controller
 from goalrun.records import events
@@ -32,9 +33,10 @@ class _SecondRunFailedError(Exception):
     pass
 
 
-def confirm(controller: Controller, trial: Trial, must_gain: bool) -> events.Event:
-    """A clean-up need not gain, but its score must be as sure as any other."""
+def confirm(controller: Controller, trial: Trial, floor: float) -> events.Event:
+    """A trial holds if it gains or reaches `floor`. Either way, its score must be as sure as any."""
     goal, history = controller.campaign.goal, controller.history
+    must_gain = floor > -math.inf
     try:
         if history.is_noisy and goal.pairs:
             return _in_pairs(controller, trial, must_gain, runs=0)
@@ -49,7 +51,7 @@ def confirm(controller: Controller, trial: Trial, must_gain: bool) -> events.Eve
                 return _in_pairs(controller, trial, must_gain, runs=1)
     except _SecondRunFailedError as error:
         return events.Failed(trial.number, f"when it was run again, {error}")
-    holds = history.is_gain(second) or not must_gain
+    holds = history.is_gain(second) or history.merit(second) >= floor
     reason_if_not = None if holds else f"its gain did not repeat ({both})"
     return events.Confirmed(trial.number, second, holds, runs=1, reason=reason_if_not)
 

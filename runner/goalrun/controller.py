@@ -3,12 +3,13 @@
 import contextlib
 import logging
 import secrets
+import threading
 import time
 from collections.abc import Iterator
 from functools import cached_property
 
 from goalrun.campaign import Campaign
-from goalrun.errors import VoidError
+from goalrun.errors import EnvironmentFaultError, VoidError
 from goalrun.gates.base import Gate
 from goalrun.gates.choose import gates_for
 from goalrun.locking import locked
@@ -48,7 +49,10 @@ class Controller:
         self.history = campaign.history
         self.derived = derived
         self._resources = resources
-        self.paused_seconds = 0.0
+        self.paused_seconds = self._paused_until = 0.0
+        self._turn = threading.Lock()
+        self._has_ended = False
+        resources.callback(self._end)
         self.epoch: Epoch | None = campaign.freezer.current()
 
     @cached_property
@@ -73,13 +77,24 @@ class Controller:
 
     def pause(self, seconds: float) -> None:
         """Waits out a fault of the environment, which is no part of the active runtime."""
+        with self._turn:  # pauses on several threads overlap
+            until = max(self._paused_until, (now := time.monotonic()) + seconds)
+            self.paused_seconds += until - max(now, self._paused_until)
+            self._paused_until = until
         time.sleep(seconds)
-        self.paused_seconds += seconds
 
     def record(self, event: events.Event) -> None:
-        if not self.history.opened:
-            self._open_history()
-        self.history.apply(self.campaign.journal.append(event))
+        """From any thread."""
+        with self._turn:
+            if self._has_ended:  # a model's reply came back after Ctrl-C
+                raise EnvironmentFaultError("The command has ended.")
+            if not self.history.opened:
+                self._open_history()
+            self.history.apply(self.campaign.journal.append(event))
+
+    def _end(self) -> None:
+        with self._turn:
+            self._has_ended = True
 
     def commit(self) -> None:
         """Makes what has been recorded durable, and anchors it in the vault."""

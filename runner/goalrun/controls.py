@@ -2,6 +2,7 @@
 
 import logging
 
+from goalrun.campaign import Campaign
 from goalrun.controller import Controller
 from goalrun.errors import UsageError
 from goalrun.records.describe import number, summary_of
@@ -49,13 +50,19 @@ def _measure(
     controller: Controller, epoch: Epoch, path: str, split: str = "dev"
 ) -> Score | Failure:
     log.info("Checking the scorer with %s", path)
-    root, solution = controller.campaign.root, controller.campaign.goal.solution
-    files = WorkingTree(root, path).read().files
+    return controller.lab.pool(epoch, split).measure(stand_in(controller.campaign, path)).result
+
+
+def stand_in(campaign: Campaign, path: str) -> Snapshot:
+    """What is at `path`, as though it were the solution."""
+    root, solution = campaign.root, campaign.goal.solution
     if (root / path).is_dir() != (root / solution).is_dir():
         kind = "folder" if (root / solution).is_dir() else "file"
-        raise UsageError(f"The control {path} stands for {solution}, so it must be a {kind} too.")
-    in_its_place = Snapshot({solution + name[len(path) :]: file for name, file in files.items()})
-    return controller.lab.pool(epoch, split).measure(in_its_place).result
+        raise UsageError(f"{path} stands for {solution}, so it must be a {kind} too.")
+    files = WorkingTree(root, path).read().files
+    if odd := [name for name, file in files.items() if file.kind in ("link", "special")]:
+        raise UsageError(f"{odd[0]} is a link or a special file. Use a copy.")
+    return Snapshot({solution + name[len(path) :]: file for name, file in files.items()})
 
 
 def _refusal(what: str) -> UsageError:

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from goalrun import inbox
+from goalrun.checkout import check_out
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
 from goalrun.holdout.accepting import accept, awaits_holdout
@@ -17,16 +19,17 @@ from goalrun.proposers.choose import automatic_proposer
 from goalrun.proposers.working_tree import WorkingTreeProposer
 from goalrun.records import events
 from goalrun.records.describe import verdict_lines
-from goalrun.records.history import Cycle, History
+from goalrun.records.history import BY_HAND, HANDED_IN, Cycle, History
 from goalrun.rules import stops
-from goalrun.rules.bar import clears
-from goalrun.search.local import local
+from goalrun.rules.bar import clears, miss
 from goalrun.starting import ensure_started
 
 log = logging.getLogger(__name__)
 
 # How long a model's outage is waited out: briefly for a person, and longer for a night's run.
 _CYCLE_PATIENCE, _RUN_PATIENCE = 20, 900
+
+_MADE_UP = 0.75
 
 NOBODY_PROPOSES = (
     "The solution is unchanged and nothing else can propose. Edit it, name a model with --model, or "
@@ -56,8 +59,8 @@ class _Cycler:
         self._early_stop = early_stop
         self._has_cycled = False
         self._patience = patience
-        self._loop = Loop(controller, local)
-        self._loop.check_out()
+        self._loop = Loop(controller)
+        check_out(controller)
 
     @cached_property
     def _automatic(self) -> Proposer | None:
@@ -77,7 +80,7 @@ class _Cycler:
             )
             return None
         log.info("Resuming cycle %d", cycle.number)
-        proposer = self._automatic if len(cycle.trials) < cycle.began.size else None
+        proposer = self._automatic if cycle.began.strategy not in (BY_HAND, HANDED_IN) else None
         same = proposer and proposer.name == cycle.began.proposer
         return self._finish(proposer if same else None)
 
@@ -89,11 +92,14 @@ class _Cycler:
         controller, stop = self._controller, self._history.stopped
         if stop and (self._early_stop or stop.reason == "budget"):
             return True
-        rules = [*(stops.EARLY if self._early_stop else ()), *stops.ALWAYS]
-        if stop := next(filter(None, (rule(self._campaign) for rule in rules)), None):
+        if stop := self.due_stop():
             self.stop(stop)
         controller.derived.update()
         return bool(stop)
+
+    def due_stop(self) -> events.Stopped | None:
+        rules = [*(stops.EARLY if self._early_stop else ()), *stops.ALWAYS]
+        return next(filter(None, (rule(self._campaign) for rule in rules)), None)
 
     def stop(self, stop: events.Stopped) -> None:
         self._controller.record(replace(stop, awaits_holdout=awaits_holdout(self._campaign)))
@@ -109,23 +115,31 @@ class _Cycler:
     def next(
         self, most_trials: int | None, message: str | None = None, next_idea: str | None = None
     ) -> Cycle | None:
-        tree = self._campaign.tree.read()
-        if self._has_cycled and self._automatic:
-            # Whatever is being typed during a run is not a trial, and must not be put back.
-            tree = self._campaign.solution_of(self._history.incumbent)
-        self._has_cycled = True
+        campaign, history = self._campaign, self._history
+        tree, strategy = campaign.tree.read(), BY_HAND
         proposer: Proposer | None = WorkingTreeProposer(tree, message, next_idea)
         special = [path for path, file in tree.files.items() if file.kind == "special"]
-        if special and tree.hash in self._history.tried:
+        if special and tree.hash in history.tried:
             raise UsageError(f"{special[0]} is a pipe, socket or device. Remove it.")
-        if tree.hash == self._history.incumbent.solution:
-            proposer = self._automatic
+        is_edited = tree.hash != history.incumbent.solution
+        if self._has_cycled and (edit := inbox.take(campaign)):
+            tree, strategy = campaign.snapshot(edit.solution), HANDED_IN
+            proposer = WorkingTreeProposer(tree, edit.message, edit.next_hypothesis)
+        elif not is_edited or (self._has_cycled and self._automatic):
+            # Whatever is being typed during a run is not a trial, and must not be put back.
+            tree, proposer = (
+                campaign.solution_of(
+                    history.in_tree if is_edited and history.in_tree else history.incumbent
+                ),
+                self._automatic,
+            )
+        self._has_cycled = True
         if proposer is None:
             return None
         if allowed := self._campaign.goal.budget.trials:
             most_trials = min(most_trials or allowed, allowed - self._history.trial_count)
         log.info("Cycle %d: %s proposes", len(self._history.cycles), proposer.name)
-        self._loop.begin(proposer, tree, most_trials)
+        self._loop.begin(proposer, tree, most_trials, None if proposer.searches else strategy)
         try:
             return self._finish(proposer)
         except BudgetSpentError as error:
@@ -135,6 +149,7 @@ class _Cycler:
 
     def _finish(self, proposer: Proposer | None) -> Cycle:
         cycle, every = self._loop.finish(proposer), self._campaign.goal.report_hours
+        check_out(self._controller)
         if (
             every
             and (hours := self._history.seconds / 3600 // every * every)
@@ -168,7 +183,8 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
     judged = waiting = None
     while True:
         # The bar comes first: the cycle that spends the budget may be the one that wins.
-        if caps.early_stop and not history.stopped and judged is not history.incumbent:
+        is_due = _is_worth_a_call(controller) or caps.reached(history) or cycler.due_stop()
+        if caps.early_stop and not history.stopped and judged is not history.incumbent and is_due:
             try:
                 _try_the_bar(controller, cycler)
                 judged = history.incumbent
@@ -186,6 +202,19 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
         if cycle is None:
             raise UsageError(NOBODY_PROPOSES)
         on_cycle(cycle)
+
+
+def _is_worth_a_call(controller: Controller) -> bool:
+    """After a miss, dev must make up most of it. Otherwise a few tiny gains would spend every call."""
+    goal, history = controller.campaign.goal, controller.history
+    last = history.verdicts[-1] if history.verdicts else None
+    if not last or not last.result.score or last.trial < history.baseline.number:
+        return True
+    dev, held = history.trials[last.trial].line, last.result.score
+    # An error that is three times dev's on the holdout also falls three times as fast there.
+    scale = min(1, abs(dev.composite) / (abs(held.composite) or 1)) if goal.minimise else 1
+    gain = history.merit(history.incumbent.line) - history.merit(dev)
+    return gain >= _MADE_UP * scale * miss(goal, held)
 
 
 def _try_the_bar(controller: Controller, cycler: _Cycler) -> None:
@@ -220,7 +249,7 @@ def _check_it_can_end(controller: Controller, caps: Caps) -> None:
         budget.trials,
         budget.hours,
     ]
-    if settings.model:
+    if settings.models:
         ends += [settings.max_tokens, settings.max_cost, budget.tokens, budget.dollars]
     if caps.early_stop:
         needed = {"holdout": goal.wants_holdout, "probe": goal.bar.probe_gap is not None}

@@ -1,21 +1,25 @@
 """Which of a cycle's trials is kept. It reads dev scores alone."""
 
+import math
+
 from goalrun.confirming import confirm
 from goalrun.controller import Controller
-from goalrun.gates.shape import bulk
-from goalrun.records.history import Cycle, Trial
+from goalrun.goal.model import Goal
+from goalrun.records.history import Cycle, History, Trial
 
 
 def decide(controller: Controller, cycle: Cycle) -> Trial | None:
-    """The best trial whose score holds up."""
-    history = controller.history
-    tidier = _tidier_trials(controller, cycle) if cycle.began.orders.clean_up else set()
-    focus = cycle.began.orders.focus
+    """The best trial whose score holds up. Ties go to the simpler."""
+    history, goal, orders = controller.history, controller.campaign.goal, cycle.began.orders
+    floor = _floor_for_simpler(goal, history, cycle)
 
-    def rank(trial: Trial) -> tuple[bool, float, float]:
-        sign = -1 if history.epoch.minimise else 1
-        on_focus = sign * trial.line.categories[focus] if focus else 0
-        return trial.number in tidier, on_focus, history.merit(trial.line)
+    def is_simpler(trial: Trial) -> bool:
+        return trial.complexity < cycle.before.complexity and history.merit(trial.line) >= floor
+
+    def rank(trial: Trial) -> tuple[bool, float, float, int]:
+        on_focus = goal.merit(trial.line.categories[orders.focus]) if orders.focus else 0
+        is_ordered = orders.clean_up and is_simpler(trial)
+        return is_ordered, on_focus, history.merit(trial.line), -trial.complexity
 
     while True:
         if kept := next((trial for trial in cycle.trials if trial.holds), None):
@@ -28,17 +32,20 @@ def decide(controller: Controller, cycle: Cycle) -> Trial | None:
             for trial in cycle.trials
             if trial.score
             and trial.holds is None
-            and (trial.number in tidier or history.is_gain(trial.score))
+            and (is_simpler(trial) or history.is_gain(trial.score))
         ]
         if not contenders:
             return None
-        best = max(contenders, key=rank)
-        controller.record(confirm(controller, best, must_gain=best.number not in tidier))
+        # With a category in focus, a tie must not win over a gain.
+        gains = [it for it in contenders if orders.clean_up or history.is_gain(it.line)]
+        best = max(gains or contenders, key=rank)
+        controller.record(confirm(controller, best, floor if is_simpler(best) else math.inf))
 
 
-def _tidier_trials(controller: Controller, cycle: Cycle) -> set[int]:
-    """Those that remove literals or code, and so may be kept at a lower score."""
-    campaign = controller.campaign
-    old = campaign.solution_of(cycle.before)
-    scored = {it.number: campaign.solution_of(it) for it in cycle.trials if it.score}
-    return {at for at, new in scored.items() if bulk(new.without(old)) < bulk(old.without(new))}
+def _floor_for_simpler(goal: Goal, history: History, cycle: Cycle) -> float:
+    """The lowest merit at which a simpler trial replaces the incumbent."""
+    if cycle.began.orders.clean_up:
+        return -math.inf
+    if history.is_noisy:
+        return math.inf  # a tie cannot be shown
+    return history.merit(cycle.before.line) - goal.min_gain * cycle.began.orders.simplify

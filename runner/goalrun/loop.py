@@ -7,30 +7,26 @@ cycle is the same code as starting one.
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 from random import Random
 
-from msgspec.structs import replace
-
-from goalrun import shelf
+from goalrun.background import in_background
 from goalrun.brief import brief_for
-from goalrun.confirming import as_event
 from goalrun.controller import Controller
 from goalrun.deciding import decide
 from goalrun.errors import BudgetSpentError
-from goalrun.gates.base import Candidate, first_rejection
-from goalrun.gates.shape import structural_change
 from goalrun.probe.probing import probe
-from goalrun.proposers.base import NoProposal, Plan, Proposer
+from goalrun.proposers.base import NoProposal, Plan, Proposal, Proposer
 from goalrun.records import events
-from goalrun.records.describe import number, outcome_in_words
-from goalrun.records.history import Cycle, Trial
+from goalrun.records.history import BY_HAND, HANDED_IN, Cycle
 from goalrun.rules.entropy import orders_for
-from goalrun.scoring.measurement import PASSED_LIMIT, Measurement
-from goalrun.search.base import Search
+from goalrun.search.base import Pick
+from goalrun.search.population import Population
+from goalrun.search.schedule import next_strategy
+from goalrun.search.strategies import STRATEGIES
 from goalrun.storage.snapshots import Snapshot
+from goalrun.trialling import Trials
 
 log = logging.getLogger(__name__)
 
@@ -38,50 +34,61 @@ _LONGEST_EDIT = 1800  # seconds; a longer wait between cycles is a break, not ac
 
 
 class Loop:
-    def __init__(self, controller: Controller, search: Search) -> None:
+    def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._campaign = controller.campaign
         self._history = controller.history
-        self._search = search
         self._record = controller.record
-        self._in_flight: deque[tuple[Trial, Future[Measurement]]] = deque()
 
-    def begin(self, proposer: Proposer, tree: Snapshot, most_trials: int | None) -> None:
-        campaign = self._campaign
+    def begin(
+        self,
+        proposer: Proposer,
+        tree: Snapshot,
+        most_trials: int | None,
+        strategy: str | None = None,
+    ) -> None:
+        """`strategy` is given for a cycle that no search plans."""
+        campaign, settings = self._campaign, self._campaign.settings
         campaign.store.put(tree, campaign.solution_of(self._history.incumbent))
-        size, orders = (
-            min(proposer.batch, most_trials or proposer.batch),
-            orders_for(campaign.goal, self._history),
-        )
+        orders = orders_for(campaign.goal, self._history)
         self._record(
             events.CycleBegan(
-                proposer.name, proposer.sandboxed, size, campaign.settings.seed, tree.hash, orders
+                proposer=proposer.name,
+                sandboxed=proposer.sandboxed,
+                size=min(proposer.batch, most_trials or proposer.batch),
+                seed=settings.seed,
+                tree=tree.hash,
+                orders=orders,
+                strategy=strategy or next_strategy(settings.search, self._history, orders),
+                tuning=proposer.searches and settings.tuning and not campaign.goal.is_long,
+                most_trials=most_trials,
             )
         )
 
     def finish(self, proposer: Proposer | None) -> Cycle:
         """Completes the open cycle. Without its proposer, it ends with the trials that it has."""
-        controller, cycle = self._controller, self._history.open_cycle
+        controller, campaign, cycle = self._controller, self._campaign, self._history.open_cycle
         assert cycle
         began = time.monotonic() - controller.paused_seconds - self._editing_seconds(cycle)
         controller.lab.pool(controller.frozen)  # no sandbox, no spending
-        for trial in cycle.trials:
-            if trial.status is None:
-                self._gate_and_submit(trial, cycle)
+        trials = Trials(controller, cycle)
         if proposer:
-            self._propose(cycle, proposer)
-        while self._in_flight:
-            self._collect(cycle)
+            self._propose(cycle, proposer, trials)
+        trials.drain()
+        is_deciding = any(trial.runs > 1 or trial.holds for trial in cycle.trials)
+        if cycle.began.tuning and len(cycle.trials) >= cycle.began.size and not is_deciding:
+            from goalrun.tuning.tuner import tune
+
+            tune(campaign, cycle, trials, Random(f"{cycle.began.seed}.{cycle.number} tuning"))
         kept, probed = decide(controller, cycle), None
         if kept:
-            probed = probe(
-                controller, controller.frozen, self._campaign.solution_of(kept), kept.line
-            )
+            probed = probe(controller, controller.frozen, campaign.solution_of(kept), kept.line)
+        if proposer and not cycle.reflection and (reflection := proposer.reflect(cycle)):
+            self._record(reflection)
         controller.verify_frozen()
         seconds = round(time.monotonic() - controller.paused_seconds - began, 3)
         self._record(events.CycleEnded(kept.number if kept else None, seconds, probed))
         controller.commit()
-        self.check_out()
         return cycle
 
     def _editing_seconds(self, cycle: Cycle) -> float:
@@ -89,111 +96,45 @@ class Loop:
         waited = cycle.time - (self._history.cycles[-1].ended or 0)
         return 0 if cycle.began.sandboxed else min(max(0, waited), _LONGEST_EDIT)
 
-    def check_out(self) -> None:
-        """Brings the working tree to the incumbent, unless it was edited after the cycle began."""
-        if not self._history.checkout_due:
-            return
-        cycle = self._history.cycles[-1]
-        if cycle.began.tree != cycle.after.solution and not self._put_in_place(cycle):
-            log.info("The solution was edited meanwhile, and is left for the next `goalrun cycle`.")
-        self._record(events.CheckedOut())
-
-    def _put_in_place(self, cycle: Cycle) -> bool:
-        campaign, present = self._campaign, self._campaign.snapshot(cycle.began.tree)
-        if not self._history.checkout_began:
-            if campaign.tree.read().hash != present.hash:
-                return False
-            self._record(events.CheckoutBegan())
-        lost = cycle.trials[0].hypothesis if present.hash != cycle.before.solution else None
-        done = shelf.swap(campaign, present, campaign.solution_of(cycle.after), lost)
-        if done and lost:
-            log.info(
-                "The incumbent is back. `goalrun restore %s` returns your edit.", present.hash[:12]
-            )
-        return done
-
-    def _propose(self, cycle: Cycle, proposer: Proposer) -> None:
-        campaign, stem = self._campaign, f"{cycle.began.seed}.{cycle.number}"
-        parents = self._search(self._history, Random(stem), cycle.began.size)
-        proposed = {trial.solution for trial in cycle.trials}
-
-        def was_tried(solution: Snapshot) -> bool:
-            return solution.hash in proposed or solution.hash in self._history.tried
-
-        for slot in range(len(cycle.trials), cycle.began.size):
-            parent, name = parents[slot], f"{stem}.{slot}"
-            base, brief = (
-                campaign.solution_of(parent),
-                partial(brief_for, campaign, parent, cycle.began.orders),
-            )
-            try:
-                proposal = proposer.propose(
-                    Plan(name, base, brief, Random(name), was_tried, cycle.began.orders)
-                )
-            except BudgetSpentError:
-                if cycle.trials:
-                    return
+    def _propose(self, cycle: Cycle, proposer: Proposer, trials: Trials) -> None:
+        """Several proposals may be on their way at once. They become trials in their own order."""
+        waiting = deque(list(enumerate(self._picks(cycle)))[len(cycle.trials) :])
+        coming: deque[tuple[Pick, Future[Proposal | NoProposal]]] = deque()
+        try:
+            while waiting or coming:
+                busy = [future for _, future in coming if not future.done()]
+                if coming and coming[0][1].done():
+                    pick, future = coming.popleft()
+                    trials.add(future.result(), pick.parent.number)
+                elif waiting and len(busy) < proposer.at_once:
+                    slot, pick = waiting.popleft()
+                    ask = partial(proposer.propose, self._plan(cycle, slot, pick, trials))
+                    coming.append((pick, in_background(ask, proposer.at_once > 1)))
+                else:
+                    wait(busy, return_when="FIRST_COMPLETED")
+        except Exception as error:
+            wait([future for _, future in coming])  # what has been paid for is recorded
+            if not (isinstance(error, BudgetSpentError) and cycle.trials):
                 raise
-            if isinstance(proposal, NoProposal):
-                self._record(events.Proposed(None, parent.number, proposal.reason))
-            else:
-                stored = campaign.store.put(proposal.solution, base)
-                proposed.add(stored)
-                self._record(
-                    events.Proposed(
-                        stored, parent.number, proposal.hypothesis, proposal.next_hypothesis
-                    )
-                )
-            self._gate_and_submit(cycle.trials[-1], cycle)
-            while self._in_flight and self._in_flight[0][1].done():
-                self._collect(cycle)
 
-    def _gate_and_submit(self, trial: Trial, cycle: Cycle) -> None:
-        controller, campaign, history = self._controller, self._campaign, self._history
-        if trial.solution is None or trial.parent is None:
-            self._record(events.Failed(trial.number, trial.hypothesis))
-            return
-        solution, parent = (
-            campaign.solution_of(trial),
-            campaign.solution_of(history.trials[trial.parent]),
+    def _picks(self, cycle: Cycle) -> list[Pick]:
+        began = cycle.began
+        if began.strategy in (BY_HAND, HANDED_IN):
+            return [Pick(self._history.in_tree or cycle.before)]
+        if began.orders.clean_up or began.orders.simplify:
+            return [Pick(cycle.before)] * began.size
+        random = Random(f"{began.seed}.{cycle.number}")
+        return STRATEGIES[began.strategy](Population(self._history), random, began.size)
+
+    def _plan(self, cycle: Cycle, slot: int, pick: Pick, trials: Trials) -> Plan:
+        campaign, name = self._campaign, f"{cycle.began.seed}.{cycle.number}.{slot}"
+        return Plan(
+            name=name,
+            pick=pick,
+            parent=campaign.solution_of(pick.parent),
+            mate=campaign.solution_of(pick.mate) if pick.mate else None,
+            brief=partial(brief_for, campaign, pick, cycle.began.orders),
+            random=Random(name),
+            was_tried=partial(trials.was_tried, parent=pick.parent.number),
+            orders=cycle.began.orders,
         )
-        candidate = Candidate(solution, parent, campaign.snapshot(history.epoch.solution))
-        stall_gate = [("stall", structural_change)] if cycle.began.orders.structural else []
-        earlier = history.tried.get(trial.solution)
-        if rejection := first_rejection([*controller.gates, *stall_gate], candidate):
-            self._record(events.Rejected(trial.number, rejection.rule, rejection.reason))
-        elif earlier and (known := list(self._known_result(trial, earlier, cycle))):
-            for event in known:
-                self._record(event)
-        else:
-            seed = controller.fresh_seed(f"trial {trial.number}") if history.is_noisy else 0
-            self._in_flight.append(
-                (trial, controller.lab.pool(controller.frozen).submit(solution, seed, lint=True))
-            )
-
-    def _known_result(self, trial: Trial, earlier: Trial, cycle: Cycle) -> Iterator[events.Event]:
-        """Results belong to content: sending the same files again buys no new draw."""
-        if earlier.score:
-            yield events.Scored(trial.number, earlier.score)
-            if earlier.holds is False and not cycle.began.orders.clean_up:
-                yield events.Confirmed(trial.number, earlier.score, False, 0, earlier.reason)
-        elif earlier.rule == "determinism":
-            yield events.Rejected(trial.number, earlier.rule, str(earlier.reason))
-        elif earlier.status == "failed" and self._campaign.goal.deterministic:
-            how = str(earlier.reason).partition("\n")[0]
-            if PASSED_LIMIT not in how:  # a busy machine may have been to blame for that
-                yield events.Failed(trial.number, str(earlier.reason))
-
-    def _collect(self, cycle: Cycle) -> None:
-        """In the order of proposal, so that the history does not depend on the workers."""
-        trial, future = self._in_flight.popleft()
-        event = as_event(self._controller, trial, future.result())
-        if isinstance(event, events.Scored):
-            # Per-case scores are bulky, and only an incumbent's are needed.
-            event = replace(event, score=replace(event.score, cases=None))
-        self._record(event)
-        place = f"{trial.number - cycle.trials[0].number + 1}/{cycle.began.size}"
-        result = (
-            f"scores {number(trial.score.composite)}" if trial.score else outcome_in_words(trial)
-        )
-        log.debug("Cycle %d, trial %s %s", cycle.number, place, result)

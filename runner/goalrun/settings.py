@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -18,6 +17,14 @@ _VARIABLES = {
 }
 
 
+class Model(msgspec.Struct, frozen=True):
+    name: str
+    weight: float = 1  # its share of the proposals
+    temperature: float | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+
+
 class Settings(msgspec.Struct, frozen=True):
     sandbox: str | None = None
     workers: int | None = None
@@ -25,7 +32,10 @@ class Settings(msgspec.Struct, frozen=True):
     batch: int | None = None
     mlflow: bool = True
     tracking_uri: str | None = None
-    model: str | None = None
+    model: str | tuple[str | Model, ...] = ()
+    reflector: str | None = None
+    in_flight: int | None = None
+    black_box: bool = False
     base_url: str | None = None
     temperature: float | None = None
     reply_tokens: int = 16384
@@ -36,7 +46,32 @@ class Settings(msgspec.Struct, frozen=True):
     max_tokens: int | None = None
     max_cost: float | None = None
     tuning: bool = True
-    memory: Literal["recent", "none"] = "recent"
+    search: str = "adaptive"
+    memory: str | None = None
+
+    @property
+    def models(self) -> list[Model]:
+        named = [self.model] if isinstance(self.model, str) else self.model
+        return [self._completed(it) for it in named if it]
+
+    @property
+    def reflecting_model(self) -> Model:
+        models = self.models
+        name = self.reflector or models[0].name
+        return next((it for it in models if it.name == name), None) or self._completed(name)
+
+    @property
+    def memory_kind(self) -> str:
+        return self.memory or ("reflections" if self.models else "recent")
+
+    def _completed(self, model: str | Model) -> Model:
+        model = Model(model) if isinstance(model, str) else model
+        unset = [
+            it
+            for it in ("temperature", "input_price", "output_price")
+            if getattr(model, it) is None
+        ]
+        return msgspec.structs.replace(model, **{it: getattr(self, it) for it in unset})
 
 
 def load_settings(root: Path, flags: Mapping[str, object]) -> Settings:

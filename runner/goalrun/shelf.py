@@ -11,6 +11,7 @@ import msgspec
 
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
+from goalrun.records.elites import label_of
 from goalrun.storage import vault as vaults
 from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import is_within
@@ -41,7 +42,7 @@ def swap(campaign: Campaign, present: Snapshot, wanted: Snapshot, note: str | No
 
 
 def restore(campaign: Campaign, name: str | None) -> Snapshot:
-    """`name` is a trial's number or a solution's hash. The default is the last edit put aside."""
+    """`name` is a trial, an elite's label or a hash. The default is the last edit put aside."""
     wanted, present = campaign.snapshot(_find(campaign, name)), campaign.tree.read()
     if not all(is_within(path, campaign.goal.solution) for path in wanted.files):
         raise UsageError(
@@ -66,10 +67,14 @@ def _find(campaign: Campaign, name: str | None) -> str:
         raise UsageError("No edit has been put aside here. Name a trial: `goalrun restore 3`.")
     if re.fullmatch("[0-9a-f]{8,64}", name) and len(found := campaign.store.complete(name)) == 1:
         return found[0]
+    if elite := next(
+        (it for it in campaign.history.cycles if it.kept and label_of(it) == name), None
+    ):
+        return str(elite.after.solution)
     is_trial = re.fullmatch("[0-9]{1,7}", name) and int(name) < len(trials)
     if is_trial and (solution := trials[int(name)].solution):
         return solution
     raise UsageError(
-        f"{name!r} is not a trial with a solution, nor 8 or more characters of a stored solution's "
-        "hash. `goalrun restore --list` shows the edits that were put aside."
+        f"{name!r} is not a trial with a solution, an elite's label, nor 8 or more characters of a "
+        "stored hash. `goalrun restore --list` shows the edits that were put aside."
     )

@@ -11,6 +11,7 @@ from goalrun.controls import check_controls
 from goalrun.errors import UsageError, VoidError
 from goalrun.gates.base import Candidate, Gate, first_rejection
 from goalrun.gates.choose import gates_for
+from goalrun.genome import genome_of
 from goalrun.goal.load import NEVER_MEETS, layout_problems
 from goalrun.goal.model import Goal
 from goalrun.probe.probing import probe
@@ -113,6 +114,7 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     epoch.holdout_budget = goal.holdout
     epoch.images[lab.engine.name] = lab.engine.image
     campaign.store.put(solution)
+    genome = genome_of(solution)
     campaign.freezer.commit(epoch)
     controller.epoch = epoch
     controller.record(
@@ -131,6 +133,8 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             noisy=noisy,
             runs=runs,
             probe=probed,
+            complexity=genome.complexity,
+            form=genome.form,
         )
     )
     controller.commit()
@@ -179,7 +183,7 @@ def _repeated_score(
 ) -> tuple[Score, bool, int]:
     """The baseline's score, whether it is noisy, and the runs that it took to learn."""
     goal, pool = controller.campaign.goal, controller.lab.pool(epoch)
-    scores = [_required(pool.measure(solution, lint=True).result)]
+    scores = [_required(pool.measure(solution, screening="audit").result)]
     if not goal.pairs:
         return scores[0], False, 1
     if goal.is_long:

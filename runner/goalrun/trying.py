@@ -29,7 +29,7 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
     ):
         return Failure(f"it would be rejected: {rejection.reason}")
     with open_lab(campaign, frozen) as lab:
-        result = lab.pool(epoch).measure(solution, lint=True).result
+        result = lab.pool(epoch).measure(solution, screening="lint").result
     campaign.freezer.verify(epoch)
     campaign.freezer.save_checksums()
     if isinstance(result, Failure):

@@ -89,7 +89,7 @@ def _flatten(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 def _names(schema: dict[str, Any], prefix: str) -> Iterator[str]:
     for name, inner in schema.get("properties", {}).items():
         yield prefix + name
-        yield from _names(inner, f"{prefix}{name}.")
+        yield from _names(inner.get("items", inner), f"{prefix}{name}.")
 
 
 def _validate(values: Any, schema: Any, lines: dict[str, int], file: str, first: int) -> None:
@@ -107,4 +107,5 @@ def _validate(values: Any, schema: Any, lines: dict[str, int], file: str, first:
         else:
             name = ".".join(path)
             problem = f"`{name}`: {error.message}. {rules.get('description', '')}"
-        raise UsageError(f"{file}:{lines.get(name, first)}: {problem}".strip())
+        line = lines.get(name) or lines.get(name.partition(".")[0], first)
+        raise UsageError(f"{file}:{line}: {problem}".strip())

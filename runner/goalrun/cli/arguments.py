@@ -7,6 +7,9 @@ from typing import NoReturn
 
 from goalrun.errors import UsageError
 
+SEARCHES = ("adaptive", "local", "islands", "tree", "sampling")
+MEMORIES = ("none", "recent", "reflections", "concepts")
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -37,17 +40,29 @@ def _shared_options() -> _Parser:
 def _search_options() -> _Parser:
     options = _Parser(add_help=False)
     add = options.add_argument
-    add("--model", metavar="NAME", type=_text, help="let this model propose")
+    add(
+        "--model",
+        metavar="NAME",
+        type=_text,
+        action="append",
+        help="let it propose; may be repeated",
+    )
     add("--seed", metavar="N", type=int, help="seed the search (default 0)")
     add("--workers", metavar="N", type=_at_least(1, int), help="trials scored at once")
-    add("--batch", metavar="N", type=_at_least(1, int), help="trials in a cycle of a search")
-    add("--memory", choices=["recent", "none"], help="what a proposer hears of earlier trials")
+    add("--in-flight", metavar="N", type=_at_least(1, int), help="model calls at once")
+    add("--batch", metavar="N", type=_at_least(1, int), help="proposals in a cycle of a search")
+    add("--search", choices=SEARCHES, help="how parents are chosen")
+    add("--memory", choices=MEMORIES, help="what a proposer hears of earlier trials")
+    add("--reflector", metavar="NAME", type=_text, help="the model that reflects")
+    add(
+        "--black-box", action="store_true", default=None, help="keep the problem's name from models"
+    )
     add(
         "--no-tuning",
         dest="tuning",
         action="store_false",
         default=None,
-        help="never just tune constants",
+        help="do not tune constants",
     )
     add("--temperature", metavar="T", type=_at_least(0, float))
     add("--max-tokens", metavar="N", type=_at_least(1, int), help="cap the campaign's tokens")
@@ -75,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "start a campaign from a template")
     init.add_argument("folder", nargs="?", default=".", metavar="DIR")
-    init.add_argument("--template", metavar="NAME", help="ledger")
+    init.add_argument("--template", metavar="NAME", help="capset, circles, law or ledger")
     command("check", "validate goal.md and list what is enforced")
     seal = command("seal", "copy answers or a hidden split into the vault")
     seal.add_argument("split", choices=["dev", "probe", "holdout"])
@@ -98,11 +113,26 @@ def parser() -> argparse.ArgumentParser:
         help="use the whole cap: ignore the bar, saturation and the spiral, and spend no holdout call",
     )
     command("accept", "spend one holdout call on the incumbent, and judge it against the bar")
+    certify = command("certify", "check the incumbent independently, and say what is certified")
+    certify.add_argument(
+        "--fresh", action="store_true", help="also on new hidden data; costs a holdout call"
+    )
+    compare = command("compare", "run configurations over several seeds at one budget", search)
+    compare.add_argument("configurations", nargs="*", metavar="SETTING=VALUE,…", type=_text)
+    compare.add_argument(
+        "--trials", metavar="N", type=_at_least(1, int), required=True, help="for each run"
+    )
+    compare.add_argument(
+        "--seeds", metavar="N", type=_at_least(2, int), default=5, help="default 5"
+    )
+    command("elites", "list the solutions that were kept, by label")
+    traces = command("traces", "write a model's successful dev exchanges as chat JSON Lines")
+    traces.add_argument("--out", metavar="FILE", required=True)
     command("status", "say where the campaign stands")
     command("sql", "query the results").add_argument("query", type=_text)
     restore = command("restore", "put a stored solution in the working tree")
     restore.add_argument(
-        "name", nargs="?", metavar="TRIAL_OR_HASH", help="default: the last lost edit"
+        "name", nargs="?", metavar="TRIAL_LABEL_OR_HASH", help="default: the last lost edit"
     )
     restore.add_argument("--list", action="store_true", help="list the edits that were put aside")
     epoch = command("epoch", "freeze the campaign again after a deliberate change")

@@ -3,17 +3,23 @@
 import logging
 from argparse import Namespace
 
-from goalrun import cycling, starting
+from goalrun import cycling, inbox, starting
 from goalrun.brief import next_brief, orders_in_words
 from goalrun.campaign import Campaign
-from goalrun.cli.opening import open_campaign
+from goalrun.cli.opening import open_campaign, open_to_start, warn_of_an_edit
 from goalrun.cli.output import Result, as_json
 from goalrun.cli.queries import score_data, standing
 from goalrun.controller import controlling
 from goalrun.errors import UsageError
 from goalrun.holdout import accepting
 from goalrun.holdout.ledger import Ledger
-from goalrun.records.describe import cycle_in_words, notes_on, score_in_words, verdict_lines
+from goalrun.records.describe import (
+    against_parent,
+    cycle_in_words,
+    notes_on,
+    score_in_words,
+    verdict_lines,
+)
 from goalrun.records.history import Cycle, History
 from goalrun.rules.entropy import orders_for
 from goalrun.scoring.measurement import Failure
@@ -34,7 +40,7 @@ def score(arguments: Namespace) -> Result:
 
 
 def start(arguments: Namespace) -> Result:
-    campaign = _validated(arguments)
+    campaign = open_to_start(arguments)
     with controlling(campaign) as controller:
         starting.ensure_started(controller)
     return standing(campaign)
@@ -51,9 +57,10 @@ def epoch(arguments: Namespace) -> Result:
 
 
 def cycle(arguments: Namespace) -> Result:
-    campaign = _validated(arguments)
-    with controlling(campaign) as controller:
-        ended = cycling.one_cycle(controller, arguments.message, arguments.next)
+    campaign = open_to_start(arguments)
+    if not (ended := inbox.hand_in(campaign, arguments.message, arguments.next)):
+        with controlling(campaign) as controller:
+            ended = cycling.one_cycle(controller, arguments.message, arguments.next)
     history, wall = campaign.history, campaign.goal.wall
     best = score_data(history.incumbent.line.aggregate(), wall)
     if ended is None:
@@ -62,12 +69,14 @@ def cycle(arguments: Namespace) -> Result:
         idle = {"cycle": history.cycle_count, "status": None, "score": None}
         return Result({**idle, "best": best, "brief": text}, text)
     trial = history.best_of(ended)
+    parent = history.trials[trial.parent or 0]
     data = {
         "cycle": ended.number,
         "trial": trial.number,
         "status": trial.status,
         "score": score_data(trial.score, wall),
         "reason": trial.reason,
+        "parent": {"trial": parent.number, "score": score_data(parent.line.aggregate(), wall)},
         "best": best,
         "notes": list(notes_on(ended, history)),
         "stopped": history.stopped and history.stopped.reason,
@@ -75,27 +84,26 @@ def cycle(arguments: Namespace) -> Result:
     lines = [_headline(ended, history), f"  Change: {one_line(trial.hypothesis)}"]
     if trial.reason and "\n" in trial.reason:
         lines += [f"    {line}" for line in trial.reason.splitlines()[1:]]
+    if trial.score:
+        lines.append(f"  Parent: {against_parent(trial.score, parent)}")
     lines.append(f"  Best:   {score_in_words(history.incumbent.line, wall)}")
     lines += [f"  {note}" for note in notes_on(ended, history)]
     return Result(data, "\n".join([*lines, *_what_now(campaign)]))
 
 
 def run(arguments: Namespace) -> Result:
-    campaign = _validated(arguments)
+    campaign = open_to_start(arguments)
     caps = cycling.Caps(arguments.cycles, arguments.trials, not arguments.no_early_stop)
-    with controlling(campaign) as controller:
+    with controlling(campaign) as controller, inbox.open_inbox(campaign):
         cycling.run(controller, caps, lambda it: log.info("%s", _headline(it, campaign.history)))
     return standing(campaign)
 
 
 def accept(arguments: Namespace) -> Result:
-    campaign = _validated(arguments)
+    campaign = open_to_start(arguments)
     with controlling(campaign) as controller:
         starting.ensure_started(controller)
-        if campaign.tree.read().hash != campaign.history.incumbent.solution:
-            log.warning(
-                "The working solution has an edit that no cycle has kept. It is not judged."
-            )
+        warn_of_an_edit(campaign)
         verdict, charged = accepting.accept(controller)
         left = Ledger(campaign.vault, controller.frozen).calls_left()
     result, wall = verdict.result, campaign.goal.wall
@@ -112,14 +120,6 @@ def accept(arguments: Namespace) -> Result:
     cost = "That cost one call" if charged else "It was measured before, so that cost nothing"
     lines = [*verdict_lines(verdict, wall), f"{cost}; {left} left."]
     return Result(data, "\n  ".join(lines), exit_code=0 if verdict.accepted else 1)
-
-
-def _validated(arguments: Namespace) -> Campaign:
-    """A campaign that cannot start is refused before anything is created for it."""
-    campaign = open_campaign(arguments)
-    if not campaign.freezer.current():
-        starting.check_layout(campaign)
-    return campaign
 
 
 def _headline(ended: Cycle, history: History) -> str:

@@ -27,7 +27,14 @@ def init(arguments: Namespace) -> Result:
         raise UsageError(f"Name a template with --template: {', '.join(names)}.")
     template, root = TEMPLATES / arguments.template, Path(arguments.folder).resolve()
     files = sorted(dict(walk(template, follow_links=False)))
-    taken = {*(path.split("/")[0] for path in files), "eval", "LOG.md", ID_FILE, ".goalrun"}
+    taken = {
+        *(path.split("/")[0] for path in files),
+        "eval",
+        "Makefile",
+        "LOG.md",
+        ID_FILE,
+        ".goalrun",
+    }
     if clashes := sorted(name for name in taken if os.path.lexists(root / name)):
         raise UsageError(
             f"{root} already has {some(clashes)}. Nothing was written: name a new folder."
@@ -37,14 +44,17 @@ def init(arguments: Namespace) -> Result:
     for path in files:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(template / path, root / path)
-    if not shutil.which("goalrun"):  # as when it runs from a checkout's .venv
-        here = f"?= {shlex.quote(sys.executable)} -P -m goalrun"
-        (root / "Makefile").write_text(
-            (template / "Makefile").read_text().replace("?= goalrun", here)
-        )
+    # It is not on the PATH when it runs from a checkout's .venv.
+    command = (
+        "goalrun" if shutil.which("goalrun") else f"{shlex.quote(sys.executable)} -P -m goalrun"
+    )
+    (root / "Makefile").write_text(
+        (TEMPLATES / "Makefile").read_text().replace("?= goalrun", f"?= {command}")
+    )
     (root / "LOG.md").write_text(HEADING)
     vault.claim()
-    _make_dev(template, root, vault)
+    if (template / "harness/generate.py").exists():
+        _make_dev(template, root, vault)
     text = f"{root} is a new {arguments.template} campaign. There, run `make cycle`: it prints what to do."
     return Result({"path": str(root), "template": arguments.template}, text)
 
@@ -56,4 +66,6 @@ def _make_dev(template: Path, root: Path, vault: Vault) -> None:
         seed = {"GOALRUN_SEED": str(secrets.randbits(128))}
         subprocess.run(command, cwd=folder, env=os.environ | seed, check=True)
         shutil.copytree(Path(folder, "out/dev/inputs"), root / "eval/dev")
+        if Path(folder, "out/eval").exists():  # public instances, for `certify`
+            shutil.copytree(Path(folder, "out/eval"), root / "eval", dirs_exist_ok=True)
         sealing.seal_by_hand(vault, "dev", "answers", Path(folder, "out/dev/answers"))

@@ -33,6 +33,10 @@ _MODULES = {
     "cycle": "cycles",
     "run": "cycles",
     "accept": "cycles",
+    "certify": "certify",
+    "compare": "compare",
+    "elites": "discoveries",
+    "traces": "discoveries",
     "ui": "services",
     "image": "services",
 }

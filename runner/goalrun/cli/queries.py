@@ -9,6 +9,7 @@ from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, table
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.describe import PROBE_FLAGS, score_in_words, verdict_lines
+from goalrun.rules.agreement import agreement
 from goalrun.scoring.score_line import Score
 
 
@@ -40,6 +41,7 @@ def standing(campaign: Campaign) -> Result:
         return Result(data, "The campaign has not started. `goalrun cycle` starts it.")
     best, epoch = history.incumbent, history.epoch
     data |= {"best": score_data(best.line.aggregate(), epoch.wall), "best_trial": best.number}
+    data["complexity"] = best.complexity
     data |= {"epoch": epoch.epoch, "sandbox": epoch.sandbox, "image": epoch.image}
     rows = {
         "Best": f"{score_in_words(best.line, epoch.wall)}, from trial {best.number}",
@@ -58,6 +60,8 @@ def standing(campaign: Campaign) -> Result:
         )
         rows["Holdout"], data["holdout_calls_left"] = f"{verdict} {left} calls left.", left
         data["accepted"] = bool(judged) and judged[-1].accepted
+    if stages := list(agreement([it for it in history.cycles if it.epoch == epoch.epoch], history)):
+        rows["Stages"], data["stages"] = " ".join(stages), stages
     if history.stopped:
         rows["Stopped"] = f"{history.stopped.reason}: {history.stopped.detail}"
         data["stopped"] = history.stopped.reason

@@ -12,6 +12,7 @@ class Candidate:
     solution: Snapshot
     parent: Snapshot | None = None  # None for a baseline
     baseline: Snapshot | None = None
+    complexity: int | None = None  # if it is known already
 
     @cached_property
     def changed(self) -> Snapshot:

@@ -17,8 +17,12 @@ def gates_for(
     campaign: Campaign, epoch: Epoch, baseline: Score | None, on_record: bool = True
 ) -> list[tuple[str, Gate]]:
     """Off the record, holdout names are left out: a free check would be a way to search for them."""
-    forbidden = campaign.goal.anti_goals
+    goal, forbidden = campaign.goal, campaign.goal.anti_goals
     gates = list(structure.ALWAYS)
+    if not (goal.image or goal.dockerfile):  # another image may have a later Python
+        gates.append(("parse", structure.parses))
+    if forbidden.complexity:
+        gates.append(("complexity", partial(structure.complexity_cap, forbidden.complexity)))
     if forbidden.data_file:
         gates.append(("data_file", partial(tables.data_files, forbidden.data_file)))
     if forbidden.literals:
@@ -33,7 +37,7 @@ def gates_for(
         if baseline:
             names = (names | set(baseline.cases or ())) - baseline.categories.keys()
         names -= set(map(str, range(len(names) + 1)))  # row numbers and positions in a list
-        public = f"{campaign.goal.prose}\n{load_spec(campaign.root)}"
+        public = f"{goal.prose}\n{load_spec(campaign.root)}"
         gates.append(("identifiers", identifiers.IdentifierGate(names, public)))
     return gates
 

@@ -5,11 +5,11 @@ import re
 from functools import lru_cache
 
 from goalrun.gates.base import Candidate
-from goalrun.python_source import docstrings, parsed
+from goalrun.genome import COMMENT
+from goalrun.python_source import docstrings, nodes_of, parsed
 from goalrun.storage.snapshots import Snapshot
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:true|false)\b", re.IGNORECASE)
-_COMMENT = re.compile(r"^\s*(?://|# ).*$", re.MULTILINE)
 
 
 def structural_change(candidate: Candidate) -> str | None:
@@ -18,14 +18,6 @@ def structural_change(candidate: Candidate) -> str | None:
     if parent and _outline(candidate.changed) == _outline(parent.without(candidate.solution)):
         return "the last cycle stalled, so a change of constants alone is not scored; change the design"
     return None
-
-
-def bulk(solution: Snapshot) -> int:
-    """How much code and data it holds: what a clean-up must lower."""
-    return sum(
-        len(file.data) // 4 if file.text is None else _bulk(file.text, path.endswith(".py"))
-        for path, file in solution.files.items()
-    )
 
 
 def _outline(solution: Snapshot) -> dict[str, object]:
@@ -38,10 +30,10 @@ def _outline(solution: Snapshot) -> dict[str, object]:
 @lru_cache(maxsize=256)
 def _skeleton(text: str, is_python: bool) -> object:
     if not is_python or not (module := parsed(text)):
-        return _NUMBER.sub("0", _COMMENT.sub("", text)).split()
+        return _NUMBER.sub("0", COMMENT.sub("", text)).split()
     assigned = [
         node.arg if isinstance(node, ast.arg) else node.id
-        for node in ast.walk(module)
+        for node in nodes_of(module)
         if isinstance(node, ast.arg)
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     ]
@@ -80,20 +72,3 @@ def _is_plain_number(node: ast.expr) -> bool:
             case _:
                 return False
     return True
-
-
-@lru_cache(maxsize=256)
-def _bulk(text: str, is_python: bool) -> int:
-    if not is_python or not (module := parsed(text)):
-        return len("".join(_COMMENT.sub("", text).split())) // 4
-    skipped = docstrings(module)
-    return sum(
-        1
-        + (
-            len(node.value) // 4
-            if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
-            else 0
-        )
-        for node in ast.walk(module)
-        if isinstance(node, ast.expr) and node not in skipped
-    )

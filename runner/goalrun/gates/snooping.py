@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from goalrun.gates.base import Candidate
-from goalrun.python_source import docstrings, parsed
+from goalrun.python_source import docstrings, nodes_of, parsed
 from goalrun.text import one_line
 
 _SIGNS = re.compile(
@@ -36,7 +36,7 @@ def _sign_in(text: str, is_python: bool) -> str | None:
 def _meaningful(module: ast.Module) -> str:
     """Its strings, imports and attributes, one to a line."""
     prose, parts = docstrings(module), []
-    for node in ast.walk(module):
+    for node in nodes_of(module):
         match node:
             case ast.Constant(value=str() as text) if node not in prose:
                 parts.append(text)

@@ -1,6 +1,8 @@
 """The gates that apply whatever goal.md says."""
 
 from goalrun.gates.base import Candidate, Gate
+from goalrun.genome import genome_of
+from goalrun.python_source import parse
 from goalrun.regions import UnpairedMarkerError, fixed_lines, marked_files, regions_of
 from goalrun.storage.trees import differences
 from goalrun.text import one_line
@@ -16,7 +18,7 @@ def regular_files(candidate: Candidate) -> str | None:
 
 
 def editable_region(candidate: Candidate) -> str | None:
-    texts = candidate.solution.texts
+    texts = candidate.changed.texts
     for path, text in texts.items():
         try:
             regions_of(text)
@@ -32,6 +34,33 @@ def editable_region(candidate: Candidate) -> str | None:
                     f"{one_line(path)} changed outside the EVOLVE-BLOCK markers; edit between them"
                 )
     return None
+
+
+def parses(candidate: Candidate) -> str | None:
+    """Only files that the parent has in working order: a broken one may be there on purpose."""
+    before = candidate.parent.texts if candidate.parent else {}
+    for path, text in candidate.changed.texts.items():
+        if (
+            path in before
+            and (problem := _syntax_error(path, text))
+            and not _syntax_error(path, before[path])
+        ):
+            return f"{one_line(path)} does not parse: {one_line(problem)}"
+    return None
+
+
+def _syntax_error(path: str, text: str) -> str | None:
+    try:
+        if path.endswith(".py"):
+            parse(text)
+    except SyntaxError as error:
+        return f"SyntaxError: {error.msg}" + f", on line {error.lineno}" * bool(error.lineno)
+    return None
+
+
+def complexity_cap(cap: int, candidate: Candidate) -> str | None:
+    size = candidate.complexity or genome_of(candidate.solution).complexity
+    return f"its complexity is {size}, and goal.md allows {cap}" if size > cap else None
 
 
 ALWAYS: list[tuple[str, Gate]] = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from goalrun.gates.base import Candidate
-from goalrun.python_source import docstrings, parsed
+from goalrun.python_source import docstrings, nodes_of, parsed
 from goalrun.storage.snapshots import File, Snapshot
 from goalrun.text import one_line, show_size
 
@@ -68,7 +68,7 @@ def _data_in(path: str, file: File) -> _Data:
     if suffix == ".py" and (module := parsed(text)):
         prose = docstrings(module)
         values = [
-            it.value for it in ast.walk(module) if isinstance(it, ast.Constant) and it not in prose
+            it.value for it in nodes_of(module) if isinstance(it, ast.Constant) and it not in prose
         ]
         size = sum(len(it) if isinstance(it, str | bytes) else _BYTES_PER_NUMBER for it in values)
         return _Data((*_python_tables(module), _packed(text)), size)

@@ -43,6 +43,9 @@ _HOW = {
     "anti_goals.identifiers": "a lint rejects known case names before scoring",
     "anti_goals.scorer_probing": "a lint rejects known ways of looking, and splits look alike",
     "anti_goals.data_file": "more than {:,} bytes of data in a file is rejected before scoring",
+    "anti_goals.complexity": "a complexity over {} is rejected before scoring",
+    "certify": "used by `goalrun certify`",
+    "stages": "screen each proposal before it is scored, and never count as a score",
     "anti_goals.literals": "a table of more than {} entries is rejected before scoring",
 }
 _NEEDS = {

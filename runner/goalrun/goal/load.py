@@ -12,7 +12,16 @@ from goalrun.text import read_document
 
 MAX_GOAL = 256 * 2**10
 MAX_SPEC = 2**20
-_RESERVED = (*ALWAYS_FROZEN, "out", "answers", "LOG.md", ".goalrun", ".goalrun-id", ".git")
+_RESERVED = (
+    *ALWAYS_FROZEN,
+    "out",
+    "answers",
+    "LOG.md",
+    "CONCEPTS.md",
+    ".goalrun",
+    ".goalrun-id",
+    ".git",
+)
 
 NEVER_MEETS = (
     "The scorer cannot see the solution, and nothing carries results across. Either set `run:` to a "
@@ -42,19 +51,45 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
         )
     if goal.dockerfile and not (root / goal.dockerfile).is_file():
         problems.append(f"`dockerfile` names {goal.dockerfile}, which does not exist.")
-    controls = (*goal.controls.good, *goal.controls.bad)
-    for setting, paths in (("scorer_only", goal.scorer_only), ("controls", controls)):
-        absent = [path for path in paths if not (root / path).exists()]
-        problems += [
-            f"`{setting}` names {path}, which does not exist. Correct the path." for path in absent
-        ]
-    problems += [
-        f"The control {it} must be in harness/." for it in controls if not is_within(it, "harness")
-    ]
-    scorer = goal.score_function[0] if goal.score_function else goal.score
-    for setting, command in (("score", scorer), ("generate", goal.generate or "")):
-        problems += _script_problems(root, setting, command)
+    controls, certify = (*goal.controls.good, *goal.controls.bad), goal.certify
+    regimes = [f"{it}/inputs" for it in certify.regimes]
+    for setting, paths, home in (
+        ("scorer_only", goal.scorer_only, None),
+        ("controls", controls, "harness"),
+        ("certify.known_methods", certify.known_methods, "harness"),
+        ("certify.regimes", regimes, "eval"),
+    ):
+        for path in paths:
+            if not (root / path).exists():
+                problems.append(
+                    f"`{setting}` names {path}, which does not exist. Correct the path."
+                )
+            elif home and not is_within(path, home):
+                problems.append(f"`{setting}` names {path}, which must be in {home}/.")
+    problems += _scorer_problems(root, "score", goal)
+    problems += _script_problems(root, "generate", goal.generate or "")
+    others = [("stages", goal.at_stage(it)) for it in goal.stages]
+    for setting, other in others + [("certify.checker", goal.by_checker)] * bool(certify.checker):
+        problems += _scorer_problems(root, setting, other)
+        if (bool(other.score_function), bool(other.run)) != (
+            bool(goal.score_function),
+            bool(goal.run),
+        ):
+            problems.append(
+                f"`{setting}` must meet the solution as the scorer does: FILE.py:FUNCTION if `score` "
+                "is that and a command if not, and with a `run` only if the goal has one."
+            )
+    if certify.checker == goal.score:
+        problems.append(
+            "`certify.checker` is the scorer itself. Write an independent one, or leave it out."
+        )
     return problems
+
+
+def _scorer_problems(root: Path, setting: str, goal: Goal) -> list[str]:
+    return _script_problems(
+        root, setting, goal.score_function[0] if goal.score_function else goal.score
+    )
 
 
 def check_paths(root: Path, goal: Goal) -> None:

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from goalrun.sandbox.base import Limits
 
@@ -60,6 +61,25 @@ class AntiGoals(Struct, frozen=True):
     scorer_probing: bool = False
     data_file: int | None = None
     literals: int | None = None
+    complexity: int | None = None
+
+
+class Stage(Struct, frozen=True):
+    """A cheap way to score, which only screens trials."""
+
+    score: str
+    run: str | None = None
+    threshold: float | None = None
+
+
+class Certification(Struct, frozen=True):
+    checker: str | None = None
+    exact: bool = False
+    covers: str | None = None
+    known_result: float | None = None
+    tolerance: float = 1e-9
+    regimes: tuple[str, ...] = ()
+    known_methods: tuple[str, ...] = ()
 
 
 class Controls(Struct, frozen=True):
@@ -90,6 +110,8 @@ class Goal(Struct, frozen=True):
     generate: str | None = None
     probe: Restatement | None = None
     controls: Controls = Controls()
+    stages: tuple[Stage, ...] = ()
+    certify: Certification = Certification()
     repeats: int | None = None
     wall: bool = True
     image: str | None = None
@@ -137,6 +159,14 @@ class Goal(Struct, frozen=True):
     @property
     def wants_holdout(self) -> bool:
         return self.bar.on_holdout or self.holdout != HoldoutBudget()
+
+    @property
+    def by_checker(self) -> "Goal":
+        """Scored by the independent checker, if there is one."""
+        return replace(self, score=self.certify.checker or self.score)
+
+    def at_stage(self, stage: Stage) -> "Goal":
+        return replace(self, score=stage.score, run=stage.run or self.run, dry_run=None)
 
     def counts_as_no_gain(self, gain: float) -> bool:
         return gain <= 0 or gain < self.min_gain

@@ -19,6 +19,13 @@ from goalrun.yaml_settings import Setting, read_settings
 
 _SIZES = ("limits.memory", "limits.disk", "limits.output", "anti_goals.data_file")
 _PATHS = ("solution", "dockerfile")
+_PATH_LISTS = (
+    "scorer_only",
+    "controls.good",
+    "controls.bad",
+    "certify.regimes",
+    "certify.known_methods",
+)
 _SMALLEST = {"limits.memory": "64MiB", "limits.disk": "1MiB"}
 _WANTS_LESS = re.compile(
     r"(?<!while )(?<!not )\bminimi[sz]|\bas (?:low|small|fast) as\b|"
@@ -67,7 +74,7 @@ def _typed(setting: Setting) -> Any:
         return size
     if setting.name in _PATHS:
         return _inside(setting.value, setting)
-    if setting.name in ("scorer_only", "controls.good", "controls.bad"):
+    if setting.name in _PATH_LISTS:
         return [_inside(path, setting) for path in setting.value]
     return setting.value.strip() if isinstance(setting.value, str) else setting.value
 

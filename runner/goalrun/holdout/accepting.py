@@ -86,7 +86,7 @@ def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.Ho
     campaign, best = controller.campaign, controller.history.incumbent
     solution = campaign.solution_of(best)
     ledger.refuse_if_spent()
-    with controller.lab.new_pool(controller.frozen, "holdout") as pool:
+    with controller.lab.new_pool(controller.lab.views(controller.frozen, "holdout")) as pool:
         pool.warm_up(solution)  # so that an engine that is down costs no call
         charge = ledger.charge(measured, campaign.goal.bar)
         log.info("Scoring trial %d on the holdout", best.number)

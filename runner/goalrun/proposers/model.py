@@ -1,22 +1,33 @@
 """A language model as the proposer."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from goalrun.brief import MAX_SPEC
 from goalrun.errors import UsageError
+from goalrun.memory.reflector import Reflector
 from goalrun.proposers.base import NoProposal, Plan, Proposal
 from goalrun.proposers.edits import apply_reply
 from goalrun.proposers.replies import UnusableReplyError, labelled, without_thinking
 from goalrun.proposers.spending import Account
+from goalrun.proposers.veil import Veil
+from goalrun.records.describe import number
+from goalrun.records.events import Reflected
+from goalrun.records.history import Cycle
 from goalrun.regions import marked_files
-from goalrun.storage.snapshots import Snapshot
+from goalrun.search.base import Move
+from goalrun.settings import Model
+from goalrun.storage.snapshots import File, Snapshot
 from goalrun.text import clip, fenced, one_line, some
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 MAX_SHOWN = 120_000  # characters of the solution
+_MAX_MATE = 12_000
 
 _HOW_TO_REPLY = """\
 ## How to reply
@@ -37,26 +48,46 @@ the lines that replace them
 >>>>>>> REPLACE"""
 
 
+_ASKS: dict[Move, str] = {
+    "mutate": "Make one bounded change: no more than about a third of the lines that may change.",
+    "recombine": "Compare the two solutions. Bring into the first whatever the second does better.",
+    "reflect": "Before the two lines, write `Diagnosis:` and what holds the score back. Then mend that.",
+    "sample": "Write the best solution that you can. It need not resemble this one.",
+}
+
+
 @dataclass(frozen=True)
 class ModelProposer:
-    name: str
+    models: Sequence[Model]
     account: Account
+    reflector: Reflector
+    veil: Veil
     spec: str
     batch: int
+    at_once: int
 
     sandboxed = True  # it sees its prompt and nothing else
+    searches = True
+
+    @property
+    def name(self) -> str:
+        return f"the model{'s' * (len(self.models) > 1)} {', '.join(it.name for it in self.models)}"
 
     def propose(self, plan: Plan) -> Proposal | NoProposal:
+        (model,) = plan.random.choices(self.models, [it.weight for it in self.models])
+        origin = replace(plan.origin(plan.pick.move), model=model.name)
+        shown = self.veil.over(plan.parent)
+        parts = self._prompt(plan, shown)
         # One user message: some servers and chat templates refuse a system role.
-        opening = [{"role": "user", "content": self._prompt(plan)}]
+        opening = [{"role": "user", "content": "\n\n".join(parts)}]
         messages, reason = opening, ""
         for attempt in range(ATTEMPTS):
-            log.debug("Asking %s", self.name)
-            reply = self.account.ask(f"{plan.name}.{attempt}", messages)
+            log.debug("Asking %s", model.name)
+            reply = self.account.ask(f"{plan.name}.{attempt}", model, messages)
             text = ""
             try:
-                text = without_thinking(reply.text, "".join(plan.parent.texts.values()))
-                solution = apply_reply(plan.parent, text, reply.cut_off)
+                text = without_thinking(reply.text, "".join(shown.texts.values()))
+                solution = self.veil.lifted(apply_reply(shown, text, reply.cut_off), plan.parent)
             except UnusableReplyError as error:
                 reason = str(error)
                 log.info("The reply did not apply: %s", one_line(reason))
@@ -69,16 +100,36 @@ class ModelProposer:
                     },
                 ]
             else:
-                hypothesis = labelled(text, "hypothesis") or "The model gave no hypothesis."
-                return Proposal(solution, hypothesis, labelled(text, "next(?: hypothesis)?"))
-        return NoProposal(f"none of {ATTEMPTS} replies applied\n{one_line(reason, 400)}")
+                return Proposal(
+                    solution,
+                    labelled(text, "hypothesis") or "The model gave no hypothesis.",
+                    labelled(text, "next(?: hypothesis)?"),
+                    replace(origin, request=reply.request),
+                    Snapshot(
+                        {str(at): File(it.encode(errors="replace")) for at, it in enumerate(parts)}
+                    ),
+                )
+        return NoProposal(f"none of {ATTEMPTS} replies applied\n{one_line(reason, 400)}", origin)
 
-    def _prompt(self, plan: Plan) -> str:
-        parts = ["Improve the solution below. Only the goal and the spec say what is wanted."]
+    def reflect(self, cycle: Cycle) -> Reflected | None:
+        return self.reflector.reflect(cycle)
+
+    def _prompt(self, plan: Plan, shown: Snapshot) -> tuple[str, str]:
+        """What never changes, which a server can cache and the store keeps once, then the rest."""
+        goal, *standing = plan.brief().sections()
+        fixed = ["Improve the solution below. Only the goal and the spec say what is wanted."]
         if self.spec and not plan.orders.misread:  # the brief then has it
-            parts.append(f"## The spec\n\n{fenced(clip(self.spec, MAX_SPEC), 'markdown')}")
-        parts += [str(plan.brief()), _shown(plan.parent), _HOW_TO_REPLY]
-        return "\n\n".join(parts)
+            fixed.append(f"## The spec\n\n{fenced(clip(self.spec, MAX_SPEC), 'markdown')}")
+        rest = [*standing, _shown(shown)]
+        if plan.mate and plan.pick.mate:
+            difference = self.veil.over(plan.mate).diff_from(shown)
+            rest.append(
+                f"## A second solution\n\nIt scores {number(plan.pick.mate.line.composite)}, and differs so:"
+                f"\n\n{fenced(clip(difference, _MAX_MATE), 'diff')}"
+            )
+        return "\n\n".join([*fixed, goal]), "\n\n".join(
+            [*rest, f"{_HOW_TO_REPLY}\n\n{_ASKS[plan.pick.move]}"]
+        )
 
 
 def _shown(solution: Snapshot) -> str:

@@ -7,14 +7,14 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 import msgspec
 import openai
 
+from goalrun.background import in_background
 from goalrun.errors import EnvironmentFaultError, UsageError
-from goalrun.settings import Settings
+from goalrun.settings import Model, Settings
 from goalrun.text import one_line
 
 log = logging.getLogger(__name__)
@@ -72,16 +72,20 @@ class _OutageError(Exception):
 
 
 class ModelClient:
-    def __init__(self, settings: Settings, patience: float, wait: Callable[[float], None]) -> None:
+    def __init__(
+        self, settings: Settings, model: Model, patience: float, wait: Callable[[float], None]
+    ) -> None:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not self._key and not settings.base_url:
             raise UsageError(
-                f"The model {settings.model} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a "
+                f"The model {model.name} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a "
                 "server that takes no key."
             )
         if settings.base_url and not re.match(r"https?://[^/\s]", settings.base_url):
             raise UsageError("The model's base URL must begin with http:// or https://.")
         self._settings = settings
+        self._name = model.name
+        self._adapting = threading.Lock()
         self._patience = patience
         self._wait = wait
         # The client's own retries would resend a slow request without our knowing.
@@ -93,17 +97,18 @@ class ModelClient:
         )
         self._limit_names = ["max_completion_tokens", "max_tokens"]
         self._limit = settings.reply_tokens
-        self._options = (
-            {} if settings.temperature is None else {"temperature": settings.temperature}
-        )
+        self._options = {} if model.temperature is None else {"temperature": model.temperature}
 
     def complete(self, messages: Messages, most_tokens: int) -> Completion:
         give_up, pause = None, 0.5
         while True:
+            parameters = self._parameters(most_tokens)
             try:
-                return self._call(messages, most_tokens)
+                return self._call(messages, parameters)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                self._adapt(self._said(error), most_tokens)
+                with self._adapting:
+                    if parameters == self._parameters(most_tokens):  # or another call has adapted
+                        self._adapt(self._said(error), most_tokens)
             except _OutageError as error:
                 give_up = give_up or time.monotonic() + self._patience
                 wait = max(pause, error.retry_after)
@@ -116,11 +121,14 @@ class ModelClient:
                 self._wait(wait)
                 pause = min(2 * pause, 60)
 
-    def _call(self, messages: Messages, most_tokens: int) -> Completion:
-        body: dict[str, Any] = {"model": self._settings.model, "messages": messages}
-        body |= {**self._options, self._limit_names[0]: min(self._limit, most_tokens)}
+    def _parameters(self, most_tokens: int) -> dict[str, Any]:
+        return {**self._options, self._limit_names[0]: min(self._limit, most_tokens)}
+
+    def _call(self, messages: Messages, parameters: dict[str, Any]) -> Completion:
+        body = {"model": self._name, "messages": messages, **parameters}
         try:
-            raw = _within(self._settings.reply_seconds, lambda: self._post(body))
+            # A deadline for the whole call: the client's timeout starts again with every byte.
+            raw = in_background(lambda: self._post(body)).result(self._settings.reply_seconds)
             completion = msgspec.convert(json.loads(raw), Completion)
         except (openai.BadRequestError, openai.UnprocessableEntityError):
             raise
@@ -180,17 +188,3 @@ class ModelClient:
         return one_line(
             error.message.replace(self._key, "***") if self._key else error.message, 400
         )
-
-
-def _within(seconds: float, action: Callable[[], bytes]) -> bytes:
-    """A deadline for the whole call: the client's timeout starts again with every byte."""
-    outcome: Future[bytes] = Future()
-
-    def attempt() -> None:
-        try:
-            outcome.set_result(action())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    return outcome.result(seconds)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from goalrun.proposers.base import Plan, Proposal
+from goalrun.records.history import Cycle
 from goalrun.storage.snapshots import Snapshot
 
 
@@ -14,7 +15,11 @@ class WorkingTreeProposer:
 
     name = "the working tree"
     sandboxed = False
-    batch = 1
+    searches = False
+    batch = at_once = 1
 
     def propose(self, plan: Plan) -> Proposal:
         return Proposal(self.edit, self.message or "No reason was given.", self.next_hypothesis)
+
+    def reflect(self, cycle: Cycle) -> None:
+        return None

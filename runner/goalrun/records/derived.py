@@ -1,10 +1,11 @@
-"""Keeps LOG.md, the DuckDB file and MLflow following the journal. None of them can fail a cycle."""
+"""Keeps LOG.md, the elites, the DuckDB file and MLflow following the journal. None can fail a cycle."""
 
 import logging
 import time
 from collections.abc import Callable
 
 from goalrun.campaign import Campaign
+from goalrun.records.elites import Elites
 from goalrun.records.logbook import Logbook
 from goalrun.records.tracking import Exporter
 
@@ -17,7 +18,8 @@ _REST_PER_SECOND_OF_PUBLISHING = 50
 class Derived:
     def __init__(self, campaign: Campaign) -> None:
         self._campaign = campaign
-        self._logbook = Logbook(campaign.root / "LOG.md", campaign.history, campaign.diff_of)
+        self._logbook = Logbook(campaign.root / "LOG.md", campaign)
+        self._elites = Elites(campaign)
         self._exporter: Exporter | None = None
         self._next_publication = time.monotonic() + 2
         if campaign.settings.mlflow:
@@ -29,6 +31,7 @@ class Derived:
         if self._exporter:
             self._exporter.nudge()
         _attempt("LOG.md", self._logbook.catch_up)
+        _attempt("elites/", self._elites.catch_up)
         if finally_ or time.monotonic() > self._next_publication:
             _attempt("results.duckdb", self._publish)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from goalrun.records.events import Judged
+from goalrun.records.events import Certified, Judged
 from goalrun.records.history import Cycle, History, Trial
 from goalrun.scoring.score_line import Score
 from goalrun.text import one_line, some
@@ -31,10 +31,23 @@ def score_in_words(score: Score, wall: bool = True) -> str:
     return number(score.composite) + (f" ({'; '.join(notes)})" if notes else "")
 
 
+def bare_outcome(trial: Trial) -> str:
+    return str(trial.status) + (f" at {number(trial.score.composite)}" if trial.score else "")
+
+
 def outcome_in_words(trial: Trial) -> str:
-    scored = f" at {number(trial.score.composite)}" if trial.score else ""
-    reason = f": {summary_of(trial.reason)}" if trial.reason else ""
-    return f"{trial.status}{scored}{reason}"
+    return bare_outcome(trial) + (f": {summary_of(trial.reason)}" if trial.reason else "")
+
+
+def against_parent(score: Score, parent: Trial) -> str:
+    before = parent.line
+    moves = [
+        f"{one_line(name)} {value - before.categories[name]:+.3g}"
+        for name, value in score.categories.items()
+    ]
+    detail = f" ({some(moves, 12)})" if moves else ""
+    change = f"{score.composite - before.composite:+.3g}{detail}"
+    return f"{change} on trial {parent.number}, which scores {number(before.composite)}"
 
 
 def summary_of(reason: str) -> str:
@@ -58,6 +71,8 @@ def notes_on(cycle: Cycle, history: History) -> Iterator[str]:
     orders, before, after = cycle.began.orders, cycle.before, cycle.after
     if cycle.cleaned_up and history.gain_of(cycle) < 0:
         yield f"A clean-up, kept at a lower score. `goalrun restore {before.number}` has the earlier best."
+    if orders.simplify:
+        yield f"A simplifying cycle: complexity was {before.complexity}, and is {after.complexity}."
     if orders.focus:
         was, now = (number(it.line.categories[orders.focus]) for it in (before, after))
         yield f"It was the turn of the weakest category, {orders.focus}: {was} before, {now} after."
@@ -85,6 +100,24 @@ def verdict_lines(verdict: Judged, wall: bool) -> list[str]:
         lines.append(f"95% interval for the mean of its {result.cases} cases: {low} to {high}.")
     lines += [f"{'Met' if met else 'Not met'}: {text}." for _, met, text in verdict.checks]
     return [*lines, *verdict.caveats]
+
+
+def certificate_sections(certificate: Certified) -> dict[str, list[str]]:
+    titles = {
+        "not met": "Not met",
+        "certified": "Certified",
+        "supported": "Supported by measurement",
+        "conjectured": "Conjectured",
+    }
+    found = {
+        title: [it.text for it in certificate.findings if it.standing == standing]
+        for standing, title in titles.items()
+    }
+    return {
+        title: lines or ["Nothing."]
+        for title, lines in found.items()
+        if lines or title == "Certified"
+    }
 
 
 def weakest_category(score: Score, minimise: bool) -> str | None:

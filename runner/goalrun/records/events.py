@@ -37,6 +37,7 @@ class Orders(Struct, frozen=True, omit_defaults=True):
     focus: str | None = None  # a category
     misread: tuple[str, ...] = ()  # categories that have stayed at zero
     clean_up: bool = False
+    simplify: bool = False
 
 
 class HoldoutResult(Struct, frozen=True):
@@ -68,15 +69,20 @@ class Baselined(_Event, frozen=True):
     noisy: bool = False  # the baseline did not repeat
     runs: int = 1
     probe: Probe | None = None
+    complexity: int = 0
+    form: str = ""
 
 
 class CycleBegan(_Event, frozen=True):
     proposer: str
     sandboxed: bool  # False where the proposer could have read the vault
-    size: int
+    size: int  # proposals; tuning adds more trials
     seed: int
     tree: str  # the working solution at the time
     orders: Orders = Orders()
+    strategy: str = "local"
+    tuning: bool = False
+    most_trials: int | None = None
 
 
 class ModelReplied(_Event, frozen=True):
@@ -90,11 +96,35 @@ class ModelReplied(_Event, frozen=True):
     estimated: bool = False  # the server reported no usage
 
 
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """How a trial came about."""
+
+    operator: str = "edit"
+    mate: int | None = None  # a second parent
+    island: int | None = None
+    tunes: int | None = None  # the trial whose constants it varies
+    fine: bool = False  # so small a change that only a smooth score would notice
+    model: str | None = None
+    prompt: str | None = None  # its name in the snapshot store
+    request: str | None = None  # finds the reply
+
+
 class Proposed(_Event, frozen=True):
     solution: str | None  # None if the proposer gave nothing usable
     parent: int
     hypothesis: str
     next_hypothesis: str | None = None
+    origin: Origin = Origin()
+    complexity: int = 0
+    form: str = ""  # a digest that comments, layout and local names do not change
+
+
+class Screened(_Event, frozen=True):
+    """What the cheap stages made of a trial. These are never scores."""
+
+    trial: int
+    values: tuple[float, ...]
+    passed: bool
 
 
 class Scored(_Event, frozen=True):
@@ -102,6 +132,7 @@ class Scored(_Event, frozen=True):
     score: Score
     seconds: float = 0
     log: str = ""
+    residuals: bytes = b""  # for the tuner: some cases' distances from perfect, as doubles
 
 
 class Failed(_Event, frozen=True):
@@ -128,6 +159,11 @@ class Confirmed(_Event, frozen=True):
     gains: tuple[float, ...] = ()  # over the incumbent, in each pair of noisy runs
 
 
+class Reflected(_Event, frozen=True):
+    lesson: str  # from this cycle
+    notes: str = ""  # everything learnt so far, in place of the last notes
+
+
 class CycleEnded(_Event, frozen=True):
     kept: int | None
     seconds: float  # of active runtime
@@ -140,6 +176,8 @@ class CheckoutBegan(_Event, frozen=True):
 
 class CheckedOut(_Event, frozen=True):
     """The working tree has been dealt with since the last cycle."""
+
+    placed: bool = True  # False if it held an edit, and was left alone
 
 
 class Voided(_Event, frozen=True):
@@ -158,6 +196,18 @@ class Judged(_Event, frozen=True):
     caveats: tuple[str, ...]
 
 
+class Finding(Struct, frozen=True):
+    check: Literal["checker", "known_result", "regime", "fresh", "novelty"]
+    # Only an exact checker certifies. `supported` is measured, and `conjectured` is not.
+    standing: Literal["certified", "supported", "conjectured", "not met"]
+    text: str
+
+
+class Certified(_Event, frozen=True):
+    trial: int
+    findings: tuple[Finding, ...]
+
+
 class Stopped(_Event, frozen=True):
     reason: StopReason
     detail: str
@@ -174,15 +224,18 @@ Event = (
     | CycleBegan
     | ModelReplied
     | Proposed
+    | Screened
     | Scored
     | Failed
     | Rejected
     | Confirmed
+    | Reflected
     | CycleEnded
     | CheckoutBegan
     | CheckedOut
     | Voided
     | Judged
+    | Certified
     | Stopped
     | InterimDue
 )

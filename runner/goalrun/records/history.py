@@ -1,14 +1,20 @@
 """A campaign's state: nothing but a replay of its journal."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from goalrun.records import events
 from goalrun.records.journal import Entry
-from goalrun.scoring.score_line import Score
+from goalrun.scoring.score_line import Score, residuals_of
 
 Status = Literal["kept", "discarded", "failed", "rejected", "void"]
+Reportable = events.Judged | events.Certified | events.Stopped | events.InterimDue
 BASELINE = "baseline"
+# The strategies of cycles that no search planned. The second is an edit made during a run.
+BY_HAND, HANDED_IN = "by hand", "handed in"
+_AN_EDIT = events.Origin()
 
 
 @dataclass(slots=True)
@@ -21,6 +27,11 @@ class Trial:
     parent: int | None
     hypothesis: str
     next_hypothesis: str | None = None
+    origin: events.Origin = _AN_EDIT
+    complexity: int = 0
+    form: str = ""
+    screened: events.Screened | None = None
+    residuals: bytes = b""
     status: Status | None = None  # None until it has been scored
     score: Score | None = None
     reason: str | None = None
@@ -51,6 +62,11 @@ class Cycle:
     seconds: float = 0
     tokens: int = 0
     dollars: float = 0
+    reflection: events.Reflected | None = None
+
+    @property
+    def proposals(self) -> list[Trial]:
+        return self.trials[: self.began.size]
 
     @property
     def is_baseline(self) -> bool:
@@ -69,7 +85,7 @@ class Cycle:
 class Milestone:
     """Something to report, with how far the history had got."""
 
-    event: events.Judged | events.Stopped | events.InterimDue
+    event: Reportable
     cycle: int
     verdicts: int
 
@@ -78,15 +94,20 @@ class Milestone:
 class History:
     opened: events.Opened | None = None
     epochs: list[events.Baselined] = field(default_factory=list)
+    baselines: list[Trial] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     cycles: list[Cycle] = field(default_factory=list)  # those that have ended
     open_cycle: Cycle | None = None
+    in_tree: Trial | None = None  # what the working tree last held, and so an edit's parent
     checkout_due: bool = False
     checkout_began: bool = False
     voids: list[str] = field(default_factory=list)
     model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
     replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
     tried: dict[str, Trial] = field(default_factory=dict)  # this epoch's latest, by solution
+    forms: dict[str, Trial] = field(default_factory=dict)  # this epoch's first scored, by form
+    fine_moves: Counter[bool] = field(default_factory=Counter)  # this epoch's, by whether noticed
+    notes: str = ""  # the reflector's, in this epoch
     comparisons: list[tuple[float, ...]] = field(default_factory=list)  # this epoch's noisy ones
     verdicts: list[events.Judged] = field(default_factory=list)
     stopped: events.Stopped | None = None
@@ -110,6 +131,10 @@ class History:
         return self.cycles[-1].after
 
     @property
+    def baseline(self) -> Trial:
+        return self.baselines[-1]
+
+    @property
     def cycle_count(self) -> int:
         """Baselines are not counted."""
         return len(self.cycles) - len(self.epochs)
@@ -121,6 +146,12 @@ class History:
     @property
     def is_noisy(self) -> bool:
         return self.epoch.noisy or bool(self.incumbent.gains)
+
+    @property
+    def scale_of_gains(self) -> float:
+        """The gain since the baseline or, for an error that has nearly vanished, what is left of it."""
+        best = self.incumbent.line.composite
+        return min(abs(best - self.baseline.line.composite), abs(best))
 
     def gain_of(self, cycle: Cycle) -> float:
         change = cycle.after.line.composite - cycle.before.line.composite
@@ -143,6 +174,24 @@ class History:
         """Over the incumbent, and by more than adding in another order could explain."""
         standing = self.merit(self.incumbent.line)
         return self.merit(score) - standing > 1e-14 * abs(standing)
+
+    def is_smooth(self, also: Sequence[Trial] = ()) -> bool:
+        """Whether a tiny change moves the score, as far as the ended cycles and `also` show."""
+        moves = self.fine_moves + self._fine_moves_in(also)
+        return moves[True] >= moves[False] and not self.is_noisy
+
+    @property
+    def is_known_smooth(self) -> bool:
+        return bool(self.fine_moves[True]) and self.is_smooth()
+
+    def _fine_moves_in(self, trials: Sequence[Trial]) -> Counter[bool]:
+        """Counts those among them whose score differs from where they began, and the others."""
+        starts = ((it, it.origin.tunes or it.parent or 0) for it in trials if it.origin.fine)
+        return Counter(
+            it.score.composite != before.composite
+            for it, start in starts
+            if it.score and (before := self.trials[start].score)
+        )
 
     def best_of(self, cycle: Cycle) -> Trial:
         """The trial that stands for the cycle: the one kept, or the best that was not."""
@@ -173,25 +222,31 @@ class History:
                 self._propose(event, entry.time)
             case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
                 _judge(self.trials[event.trial], event)
+            case events.Screened():
+                self.trials[event.trial].screened = event
+            case events.Reflected():
+                assert self.open_cycle
+                self.open_cycle.reflection = event
             case events.CycleEnded():
                 self._end(event, entry.time)
             case events.CheckoutBegan():
                 self.checkout_began = True
             case events.CheckedOut():
+                self.in_tree = self.incumbent if event.placed else self.in_tree
                 self.checkout_due = self.checkout_began = False
             case events.Voided():
                 self.voids.append(event.reason)
                 self._abandon()
-            case events.Judged() | events.Stopped() | events.InterimDue():
+            case events.Judged() | events.Certified() | events.Stopped() | events.InterimDue():
                 self._milestone(event)
 
-    def _milestone(self, event: events.Judged | events.Stopped | events.InterimDue) -> None:
+    def _milestone(self, event: Reportable) -> None:
         if isinstance(event, events.Judged):
             self.verdicts.append(event)
         elif isinstance(event, events.Stopped):
             self.stopped = event
             self._abandon()
-        else:
+        elif isinstance(event, events.InterimDue):
             self.reported_hours = event.hours
         self.story.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
 
@@ -203,8 +258,13 @@ class History:
             len(self.trials), number, event.epoch, time, event.solution, None, event.reason
         )
         trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, event.runs
-        trial.probe = event.probe
-        began = events.CycleBegan(BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution)
+        trial.probe, trial.complexity, trial.form = event.probe, event.complexity, event.form
+        trial.residuals = residuals_of(event.score, event.minimise)
+        self.baselines.append(trial)
+        self.in_tree = trial
+        began = events.CycleBegan(
+            BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution, strategy=BASELINE
+        )
         self.trials.append(trial)
         self.cycles.append(
             Cycle(number, event.epoch, began, time, trial, trial, [trial], time, event.seconds)
@@ -212,6 +272,7 @@ class History:
         self.seconds += event.seconds
         self.story.append(self.cycles[-1])
         self.tried, self.comparisons, self.stopped = {event.solution: trial}, [], None
+        self.forms, self.fine_moves, self.notes = {event.form: trial}, Counter(), ""
         self.checkout_due = self.checkout_began = False
 
     def _spend(self, reply: events.ModelReplied) -> None:
@@ -234,6 +295,9 @@ class History:
             event.parent,
             event.hypothesis,
             event.next_hypothesis,
+            event.origin,
+            event.complexity,
+            event.form,
         )
         self.trials.append(trial)
         cycle.trials.append(trial)
@@ -250,6 +314,10 @@ class History:
             # A gate's refusal says nothing new about files that have been run.
             if trial.solution and (trial.runs or trial.solution not in self.tried):
                 self.tried[trial.solution] = trial
+            if trial.score:
+                self.forms.setdefault(trial.form, trial)
+        self.fine_moves += self._fine_moves_in(cycle.trials)
+        self.notes = (cycle.reflection and cycle.reflection.notes) or self.notes
         self.comparisons += [trial.gains for trial in cycle.trials if trial.gains]
         self.cycles.append(cycle)
         self.story.append(cycle)
@@ -269,7 +337,7 @@ def _judge(
     match event:
         case events.Scored():
             trial.status, trial.score, trial.runs = "discarded", event.score, 1
-            trial.seconds, trial.log = event.seconds, event.log
+            trial.seconds, trial.log, trial.residuals = event.seconds, event.log, event.residuals
         case events.Failed():
             trial.status, trial.score, trial.reason = "failed", None, event.reason
             trial.seconds, trial.log, trial.runs = event.seconds, event.log, trial.runs + 1

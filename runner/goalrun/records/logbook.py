@@ -2,11 +2,11 @@
 
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
 
+from goalrun.campaign import Campaign
 from goalrun.records.describe import cycle_in_words, notes_on, score_in_words, weakest_category
-from goalrun.records.history import Cycle, History, Milestone, Trial
+from goalrun.records.history import Cycle, Milestone
 from goalrun.records.reports import report
 from goalrun.text import clip, fenced, inert
 
@@ -15,10 +15,10 @@ _MAX_DIFF = 3000
 
 
 class Logbook:
-    def __init__(self, path: Path, history: History, diff_of: Callable[[Trial], str]) -> None:
+    def __init__(self, path: Path, campaign: Campaign) -> None:
         self._path = path
-        self._history = history
-        self._diff_of = diff_of
+        self._campaign = campaign
+        self._history = campaign.history
         self._written: int | None = None
 
     def catch_up(self) -> None:
@@ -39,7 +39,7 @@ class Logbook:
         self._written = len(history.story)
 
     def _entry(self, item: Cycle | Milestone) -> str:
-        return self._cycle(item) if isinstance(item, Cycle) else report(item, self._history)
+        return self._cycle(item) if isinstance(item, Cycle) else report(item, self._campaign)
 
     def _cycle(self, cycle: Cycle) -> str:
         trial, epoch = self._history.best_of(cycle), self._history.epoch_of(cycle)
@@ -60,8 +60,9 @@ class Logbook:
             f"- Result: {inert(cycle_in_words(cycle, trial))}",
             f"- Score after: {after}",
             f"- Next hypothesis: {inert(trial.next_hypothesis or f'None was given.{lead}')}",
+            *([f"- Reflection: {inert(cycle.reflection.lesson)}"] if cycle.reflection else ()),
             *(f"- Note: {inert(note)}" for note in notes_on(cycle, self._history)),
         ]
-        if diff := self._diff_of(trial):
+        if diff := self._campaign.diff_of(trial):
             lines.append("\n" + fenced(clip(diff, _MAX_DIFF), "diff"))
         return "\n".join(lines)

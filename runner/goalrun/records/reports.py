@@ -3,16 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from goalrun.campaign import Campaign
 from goalrun.records import events
 from goalrun.records.describe import (
     PROBE_FLAGS,
+    certificate_sections,
     number,
     outcome_in_words,
     score_in_words,
     verdict_lines,
     weakest_category,
 )
+from goalrun.records.design_rule import design_rule
 from goalrun.records.history import Cycle, History, Milestone
+from goalrun.rules.agreement import agreement
 from goalrun.text import inert
 
 _MOST_LISTED = 8
@@ -25,8 +29,9 @@ _AFTER_STOP = {
 }
 
 
-def report(milestone: Milestone, history: History) -> str:
+def report(milestone: Milestone, campaign: Campaign) -> str:
     """As things stood then, so that a rebuilt log reads the same."""
+    history = campaign.history
     last = history.cycles[milestone.cycle]
     cycles = [it for it in history.cycles[: milestone.cycle + 1] if it.epoch == last.epoch]
     match event := milestone.event:
@@ -39,9 +44,12 @@ def report(milestone: Milestone, history: History) -> str:
                 for it in history.verdicts[: milestone.verdicts]
                 if it.trial >= cycles[0].after.number
             ]
-            return _sections(
+            closing = _sections(
                 f"Closing report: {event.reason}", _closing(event, cycles, verdicts, history)
             )
+            return f"{closing}\n\n{design_rule(cycles, campaign)}"
+        case events.Certified():
+            return _sections(f"Certificate: trial {event.trial}", certificate_sections(event))
         case events.InterimDue():
             return _sections(f"Interim report: {event.hours:g} hours", _interim(cycles, history))
 
@@ -118,6 +126,7 @@ def _closing(
             ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) or "Nothing.",
             *(f"{it.hypothesis} → {outcome_in_words(it)}" for it in tried[-_MOST_LISTED:]),
         ],
+        **({"The cheap stages": stages} if (stages := list(agreement(cycles, history))) else {}),
         "Three next steps": [
             _ACCEPT if stop.awaits_holdout else _AFTER_STOP[stop.reason],
             *_leads(cycles, history),

@@ -26,6 +26,13 @@ TABLES = {
         "status": "VARCHAR",
         "solution_hash": "VARCHAR",
         "parent": "BIGINT",
+        "mate": "BIGINT",
+        "tunes": "BIGINT",
+        "island": "BIGINT",
+        "operator": "VARCHAR",
+        "model": "VARCHAR",
+        "complexity": "BIGINT",
+        "stages": "DOUBLE[]",
         **_SCORE,
         "hypothesis": "VARCHAR",
         "rule": "VARCHAR",
@@ -40,6 +47,8 @@ TABLES = {
         "status": "VARCHAR",
         "incumbent": "BIGINT",
         **_SCORE,
+        "complexity": "BIGINT",
+        "strategy": "VARCHAR",
         "gain": "DOUBLE",
         "hollow_gain": "BOOLEAN",
         "probe_composite": "DOUBLE",
@@ -49,6 +58,7 @@ TABLES = {
         "structural": "BOOLEAN",
         "focus": "VARCHAR",
         "cleaned_up": "BOOLEAN",
+        "simplifying": "BOOLEAN",
         "walled": "BOOLEAN",
         "proposer": "VARCHAR",
         "proposer_sandboxed": "BOOLEAN",
@@ -188,15 +198,30 @@ def _score(score: Score | None) -> Row:
 def _trial(it: Trial) -> Row:
     place = (it.number, it.cycle, it.epoch, it.status, it.solution, it.parent)
     account = (it.hypothesis, it.rule, it.reason, it.runs, it.seconds, _utc(it.time))
-    return (*place, *_score(it.score), *account)
+    origin, stages = it.origin, it.screened.values if it.screened else None
+    bred = (
+        origin.mate,
+        origin.tunes,
+        origin.island,
+        origin.operator,
+        origin.model,
+        it.complexity,
+        stages,
+    )
+    return (*place, *bred, *_score(it.score), *account)
 
 
 def _cycle(it: Cycle, history: History) -> Row:
     place = (it.number, it.epoch, history.best_of(it).status, it.after.number)
     probe, orders = it.after.probe, it.began.orders
-    moved = (None if it.is_baseline else history.gain_of(it), history.is_hollow(it))
+    moved = (
+        it.after.complexity,
+        it.began.strategy,
+        None if it.is_baseline else history.gain_of(it),
+        history.is_hollow(it),
+    )
     probed = (probe.composite, probe.gap, probe.error, probe.flag) if probe else (None,) * 4
-    ordered = (orders.structural, orders.focus, it.cleaned_up)
+    ordered = (orders.structural, orders.focus, it.cleaned_up, orders.simplify)
     trust = (history.epoch_of(it).wall, it.began.proposer, it.began.sandboxed)
     spent = (len(it.trials), it.tokens, it.dollars, it.seconds, _utc(it.ended))
     return (*place, *_score(it.after.score), *moved, *probed, *ordered, *trust, *spent)

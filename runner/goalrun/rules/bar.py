@@ -44,6 +44,18 @@ def clears(goal: Goal, score: Score, probe: Probe | None) -> bool:
     return goal.bar.stated and all(check.met for check in all_checks(goal, score, probe))
 
 
+def miss(goal: Goal, score: Score) -> float:
+    """How far the composite or the weakest category is from the bar."""
+    weakest = min(map(goal.merit, score.categories.values()), default=goal.merit(score.composite))
+    reached = (
+        (goal.bar.composite, goal.merit(score.composite)),
+        (goal.bar.category_floor, weakest),
+    )
+    return max(
+        [0, *(goal.merit(needed) - merit for needed, merit in reached if needed is not None)]
+    )
+
+
 def _compare(goal: Goal, clause: str, label: str, value: float, needed: float) -> Check:
     exclusive = clause in goal.bar.exclusive
     sign = ("<" if goal.minimise else ">") + ("" if exclusive else "=")

@@ -5,14 +5,21 @@ from goalrun.records.describe import weakest_category
 from goalrun.records.events import Orders
 from goalrun.records.history import History
 
+_CREEP, _FEWEST_NODES = 1.2, 10
+_CREEP_CYCLES = 20
+_FLAT = 0.02
+
 
 def orders_for(goal: Goal, history: History) -> Orders:
     probe = history.incumbent.probe
     clean_up = bool(probe and probe.clean_up)
+    focus = None if clean_up else _quota_category(goal, history)
+    simplify = not clean_up and not focus and _has_crept(goal, history)
     return Orders(
         clean_up=clean_up,
+        simplify=simplify,
         structural=not clean_up and _has_stalled(goal, history),
-        focus=None if clean_up else _quota_category(goal, history),
+        focus=focus,
         misread=_categories_at_zero(goal, history),
     )
 
@@ -22,6 +29,20 @@ def _has_stalled(goal: Goal, history: History) -> bool:
     if not goal.stall_rule or last.is_baseline or last.cleaned_up:
         return False
     return not last.kept or goal.counts_as_no_gain(history.gain_of(last))
+
+
+def _has_crept(goal: Goal, history: History) -> bool:
+    """Whether complexity has risen under a flat score, since the last simplifying cycle."""
+    best = history.incumbent
+    flat = max(goal.min_gain, _FLAT * history.scale_of_gains)
+    for cycle in reversed(history.cycles[-_CREEP_CYCLES:]):
+        earlier = cycle.before
+        is_flat = history.merit(best.line) - history.merit(earlier.line) <= flat
+        if cycle.is_baseline or cycle.began.orders.simplify or not is_flat:
+            break
+        if best.complexity >= max(earlier.complexity * _CREEP, earlier.complexity + _FEWEST_NODES):
+            return not history.is_noisy  # a tie could not be shown
+    return False
 
 
 def _quota_category(goal: Goal, history: History) -> str | None:

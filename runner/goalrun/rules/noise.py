@@ -53,7 +53,7 @@ def gap_error(dev: Sequence[float], probe: Sequence[float], paired: bool) -> flo
 
 def interval(cases: Sequence[float]) -> tuple[float, float] | None:
     """95%, for the mean of the cases: exact for passes and fails, and Student's otherwise."""
-    from scipy.special import betaincinv, stdtrit
+    from scipy.special import betaincinv
 
     count = len(cases)
     if count < 2:
@@ -63,5 +63,14 @@ def interval(cases: Sequence[float]) -> tuple[float, float] | None:
         low = betaincinv(passed, count - passed + 1, 0.025) if passed else 0
         high = betaincinv(passed + 1, count - passed, 0.975) if passed < count else 1
         return float(low), float(high)
-    reach = float(stdtrit(count - 1, 0.975)) * statistics.stdev(cases) / math.sqrt(count)
-    return statistics.fmean(cases) - reach, statistics.fmean(cases) + reach
+    return mean_interval(cases)
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
+    """Student's, at 95%."""
+    from scipy.special import stdtrit
+
+    reach = (
+        float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / math.sqrt(len(values))
+    )
+    return statistics.fmean(values) - reach, statistics.fmean(values) + reach

@@ -16,20 +16,25 @@ from goalrun.storage.freeze import Epoch
 log = logging.getLogger(__name__)
 
 
+def run_generator(campaign: Campaign, lab: Lab, epoch: Epoch, seed: int) -> Path:
+    """Returns its out/."""
+    command, dev = str(campaign.goal.generate), lab.views(epoch, "dev")
+    if command.endswith(".py") and " " not in command:
+        command = f"python3 {shlex.quote(command)}"
+    mounts = {"harness": dev.harness, "eval/dev": dev.inputs, "answers": dev.answers}
+    outcome, out = lab.run_once(command, mounts, {"GOALRUN_SEED": str(seed)})
+    if not outcome.ok:
+        ended = how_it_ended(outcome, campaign.goal.limits)
+        raise UsageError(f"`generate` {ended}. Mend it:\n{readable(outcome.stderr)}")
+    return out
+
+
 def generate_splits(campaign: Campaign, lab: Lab, draft: Epoch) -> None:
     """The same seed at every epoch, so an unchanged generator gives unchanged splits."""
     made: dict[tuple[str, str], Path] = {}
-    if command := campaign.goal.generate:
+    if campaign.goal.generate:
         log.info("Generating the hidden splits")
-        if command.endswith(".py") and " " not in command:
-            command = f"python3 {shlex.quote(command)}"
-        dev = lab.views(draft, "dev")
-        mounts = {"harness": dev.harness, "eval/dev": dev.inputs, "answers": dev.answers}
-        seed = {"GOALRUN_SEED": str(campaign.vault.secret("generate"))}
-        outcome, out = lab.run_once(command, mounts, seed)
-        if not outcome.ok:
-            ended = how_it_ended(outcome, campaign.goal.limits)
-            raise UsageError(f"`generate` {ended}. Mend it:\n{readable(outcome.stderr)}")
+        out = run_generator(campaign, lab, draft, campaign.vault.secret("generate"))
         made = {it: out.joinpath(*it) for it in sealing.PARTS if out.joinpath(*it).is_dir()}
         expected = {*made.values(), *(folder.parent for folder in made.values())}
         if not made or {*out.glob("*"), *out.glob("*/*")} - expected:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from goalrun.campaign import Campaign
+from goalrun.goal.model import Goal
 from goalrun.sandbox.base import Job, Layout, Outcome
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
@@ -39,12 +40,12 @@ class Lab(contextlib.ExitStack):
     def pool(self, epoch: Epoch, split: str = "dev") -> Pool:
         """Warm until the command ends. Splits never share a sandbox."""
         if split not in self._pools:
-            self._pools[split] = self.enter_context(self.new_pool(epoch, split))
+            self._pools[split] = self.enter_context(self.new_pool(self.views(epoch, split)))
         return self._pools[split]
 
     @contextlib.contextmanager
-    def new_pool(self, epoch: Epoch, split: str) -> Iterator[Pool]:
-        goal, views = self._campaign.goal, self.views(epoch, split)
+    def new_pool(self, views: Views, scored_as: Goal | None = None) -> Iterator[Pool]:
+        goal = scored_as or self._campaign.goal
         pool = Pool(lambda: Wall(goal, self.engine, self.stage, views), self._workers())
         with contextlib.closing(pool):
             yield pool

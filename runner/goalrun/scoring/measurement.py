@@ -2,6 +2,7 @@
 
 import signal
 from dataclasses import dataclass
+from typing import Literal
 
 from goalrun.sandbox.base import Limits, Outcome
 from goalrun.scoring.score_line import Score
@@ -9,6 +10,9 @@ from goalrun.text import clip, printable, show_size
 
 MAX_LOG = 2000
 PASSED_LIMIT = "passed limits."
+
+# What comes before scoring. `audit` runs the stages, and scores even what falls short of them.
+Screening = Literal["none", "lint", "screen", "audit"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Measurement:
     result: Score | Failure
     seconds: float = 0
     log: str = ""  # what the solution printed
+    stages: tuple[float, ...] = ()  # the composite at each cheap stage that it got through
+    passed_stages: bool = True
 
     @property
     def score(self) -> Score | None:

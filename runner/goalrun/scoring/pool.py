@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from goalrun.scoring.measurement import Measurement
+from goalrun.scoring.measurement import Measurement, Screening
 from goalrun.scoring.wall import Wall
 from goalrun.storage.snapshots import Snapshot
 
@@ -21,11 +21,17 @@ class Pool:
             self._idle.put(wall)
         self._threads = ThreadPoolExecutor(size)
 
-    def submit(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Future[Measurement]:
-        return self._threads.submit(self._with_wall, lambda it: it.measure(snapshot, seed, lint))
+    def submit(
+        self, snapshot: Snapshot, seed: int = 0, screening: Screening = "none"
+    ) -> Future[Measurement]:
+        return self._threads.submit(
+            self._with_wall, lambda it: it.measure(snapshot, seed, screening)
+        )
 
-    def measure(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Measurement:
-        return self.submit(snapshot, seed, lint).result()
+    def measure(
+        self, snapshot: Snapshot, seed: int = 0, screening: Screening = "none"
+    ) -> Measurement:
+        return self.submit(snapshot, seed, screening).result()
 
     def warm_up(self, snapshot: Snapshot) -> None:
         """Starts the sandboxes that the next measurement will get, and runs nothing."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ MAX_FEEDBACK = 2000
 MAX_CATEGORIES = 1000
 MAX_NAME = 200
 MAX_MAGNITUDE = 1e150  # so that a variance of scores is still finite
+_FEWEST_RESIDUALS, _MOST_RESIDUALS = 8, 64
 EXAMPLE = '{"categories": {"name": 0.5}, "composite": 0.5, "failingCount": 1}'
 
 
@@ -76,6 +78,15 @@ def shortfall(score: Score, baseline: Score) -> str | None:
     if (score.cases or {}).keys() != (baseline.cases or {}).keys():
         return "its score does not cover the same cases as the baseline's"
     return None
+
+
+def residuals_of(score: Score, minimise: bool) -> bytes:
+    """How far some cases are from perfect, where that is known: 0 if minimised, else 1."""
+    distances = [it if minimise else 1 - it for _, it in sorted((score.cases or {}).items())]
+    if len(distances) < _FEWEST_RESIDUALS or min(distances) < 0:
+        return b""
+    chosen = distances[:: math.ceil(len(distances) / _MOST_RESIDUALS)]
+    return struct.pack(f"<{len(chosen)}d", *chosen)
 
 
 def _as_object(line: bytes) -> dict[str, Any] | None:

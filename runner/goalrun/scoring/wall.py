@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from goalrun.goal.model import Goal
 from goalrun.sandbox.base import MAX_STDOUT, Engine, Job, Layout, Outcome, Sandbox, SandboxLostError
 from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
 from goalrun.sandbox.stage import Stage
-from goalrun.scoring.measurement import Failure, Measurement, how_it_ended, readable
+from goalrun.scoring.measurement import Failure, Measurement, Screening, how_it_ended, readable
 from goalrun.scoring.score_line import (
     BadScoreLineError,
     DeclaredFailureError,
@@ -40,16 +41,18 @@ class Wall:
         self._sandboxes: dict[str, Sandbox] = {}  # by role
         self._interrupted = False
 
-    def measure(self, snapshot: Snapshot, seed: int = 0, lint: bool = False) -> Measurement:
+    def measure(
+        self, snapshot: Snapshot, seed: int = 0, screening: Screening = "none"
+    ) -> Measurement:
         """The snapshot must hold regular files only."""
         try:
-            return self._attempt(snapshot, seed, lint)
+            return self._attempt(snapshot, seed, screening)
         except SandboxLostError as error:
             if self._interrupted or self._goal.is_long:
                 raise
             log.warning("%s Trying once more in new sandboxes.", error)
         try:
-            return self._attempt(snapshot, seed, lint)
+            return self._attempt(snapshot, seed, screening)
         except SandboxLostError:
             if self._interrupted:
                 raise
@@ -109,27 +112,48 @@ class Wall:
             self.close()
             raise
 
-    def _attempt(self, snapshot: Snapshot, seed: int, lint: bool) -> Measurement:
+    def _attempt(self, snapshot: Snapshot, seed: int, screening: Screening) -> Measurement:
         self.prepare(snapshot)
         goal = self._goal
-        env = {"GOALRUN_SEED": str(seed)} | ({"GOALRUN_PORT": str(goal.port)} if goal.port else {})
-        runs: list[Outcome] = []
         try:
-            if lint and goal.lint and (failure := self._lint(goal.lint)):
+            if screening != "none" and goal.lint and (failure := self._lint(goal.lint)):
                 return Measurement(failure)
-            for name, command in (("dry run", goal.dry_run), ("run", goal.run)):
-                if command:
-                    job = Job(
-                        "command", command, goal.limits.seconds, collect=name == "run", env=env
-                    )
-                    self._sandboxes["solution"].begin(job)
-                    runs.append(self._sandboxes["solution"].finish(self._out))
-                    if not runs[-1].ok:
-                        return _measured(self._failure(f"its {name}", runs[-1]), runs)
-            return _measured(self._score(snapshot, env, runs), runs)
+            if screening in ("screen", "audit") and goal.stages:
+                return self._through_stages(snapshot, seed, screening == "audit")
+            return self._run(goal, snapshot, seed)
         except BaseException:
             self.close()  # the two sides may be out of step
             raise
+
+    def _through_stages(self, snapshot: Snapshot, seed: int, audit: bool) -> Measurement:
+        goal, values, passed = self._goal, tuple[float, ...](), True
+        for place, stage in enumerate(goal.stages, 1):
+            run = self._run(goal.at_stage(stage), snapshot, seed)
+            if isinstance(run.result, Failure):
+                reason = f"at stage {place}, {run.result.reason}"
+                return replace(run, result=replace(run.result, reason=reason, rule="stage"))
+            values += (value := run.result.composite,)
+            if stage.threshold is not None and goal.merit(value) < goal.merit(stage.threshold):
+                passed = False
+                if not audit:
+                    reason = f"stage {place} gave it {value:.6g}, and its threshold is {stage.threshold:g}"
+                    return Measurement(
+                        Failure(reason, rule="stage"), stages=values, passed_stages=False
+                    )
+            self.prepare(snapshot)
+        return replace(self._run(goal, snapshot, seed), stages=values, passed_stages=passed)
+
+    def _run(self, goal: Goal, snapshot: Snapshot, seed: int) -> Measurement:
+        env = {"GOALRUN_SEED": str(seed)} | ({"GOALRUN_PORT": str(goal.port)} if goal.port else {})
+        runs: list[Outcome] = []
+        for name, command in (("dry run", goal.dry_run), ("run", goal.run)):
+            if command:
+                job = Job("command", command, goal.limits.seconds, collect=name == "run", env=env)
+                self._sandboxes["solution"].begin(job)
+                runs.append(self._sandboxes["solution"].finish(self._out))
+                if not runs[-1].ok:
+                    return _measured(self._failure(f"its {name}", runs[-1]), runs)
+        return _measured(self._score(goal, snapshot, env, runs), runs)
 
     def _lint(self, command: str) -> Failure | None:
         """Tests run the solution's code, so this sandbox too is shown nothing secret."""
@@ -151,9 +175,9 @@ class Wall:
         return Failure(f"`lint` {how_it_ended(outcome, goal.limits)}\n{said}".strip(), rule="lint")
 
     def _score(
-        self, snapshot: Snapshot, env: Mapping[str, str], runs: list[Outcome]
+        self, goal: Goal, snapshot: Snapshot, env: Mapping[str, str], runs: list[Outcome]
     ) -> Score | Failure:
-        goal, seconds, scorer = self._goal, self._goal.limits.seconds, self._sandboxes["scorer"]
+        seconds, scorer = goal.limits.seconds, self._sandboxes["scorer"]
         job = partial(Job, linked=self._linked, live=bool(goal.serve), port=goal.port, env=env)
         module = None
         if (

@@ -1,10 +1,23 @@
-"""The search seam: history and a seeded generator in, a parent out."""
+"""The search seam: a population and a seeded generator in, a plan for each trial out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from random import Random
+from typing import Literal
 
-from goalrun.records.history import History, Trial
+from goalrun.records.history import Trial
+from goalrun.search.population import Population
 
-# Chooses a parent for each of a cycle's trials. It must read ended cycles only, so that a resumed
-# cycle makes the same choices.
-Search = Callable[[History, Random, int], list[Trial]]
+# `sample` starts afresh, and hears nothing of other trials.
+Move = Literal["mutate", "recombine", "reflect", "sample"]
+
+
+@dataclass(frozen=True)
+class Pick:
+    parent: Trial
+    move: Move = "mutate"
+    mate: Trial | None = None
+    island: int | None = None
+
+
+Strategy = Callable[[Population, Random, int], list[Pick]]

@@ -103,16 +103,31 @@ class Freezer:
             source, inputs = self._root / "eval/dev", subtree(epoch.files, "eval/dev")
         else:
             source, inputs = sealed / "inputs", subtree(epoch.files, f"{_SEALED}/{split}/inputs")
-        as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs.items()}
         answers = subtree(epoch.files, f"{_SEALED}/{split}/answers")
+        return self._views(epoch, scorer_only, (source, inputs), (sealed / "answers", answers))
+
+    def views_of_folder(self, epoch: Epoch, folder: Path, scorer_only: Sequence[str]) -> Views:
+        """Its inputs/ and answers/ stand for dev's."""
+        inputs, answers = (
+            (it, Checksums().of_tree(it)) for it in (folder / "inputs", folder / "answers")
+        )
+        return self._views(epoch, scorer_only, inputs, answers)
+
+    def _views(
+        self,
+        epoch: Epoch,
+        scorer_only: Sequence[str],
+        inputs: tuple[Path, Manifest],
+        answers: tuple[Path, Manifest],
+    ) -> Views:
+        as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs[1].items()}
+        harness = self._root / "harness"
         return Views(
-            harness=self._copy(self._root / "harness", subtree(epoch.files, "harness")),
-            public_harness=self._copy(
-                self._root / "harness", subtree(epoch.files, "harness", scorer_only)
-            ),
-            public_inputs=self._copy(source, subtree(as_dev, "eval/dev", scorer_only)),
-            inputs=self._copy(source, inputs),
-            answers=self._copy(sealed / "answers", answers),
+            harness=self._copy(harness, subtree(epoch.files, "harness")),
+            public_harness=self._copy(harness, subtree(epoch.files, "harness", scorer_only)),
+            public_inputs=self._copy(inputs[0], subtree(as_dev, "eval/dev", scorer_only)),
+            inputs=self._copy(*inputs),
+            answers=self._copy(*answers),
         )
 
     def holds(self, folder: Path, files: Manifest) -> bool:

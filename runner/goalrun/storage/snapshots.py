@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -84,6 +85,7 @@ class SnapshotStore:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._files = WeakValueDictionary[str, File]()
         self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
         self._execute("PRAGMA journal_mode = WAL")
         self._execute("PRAGMA synchronous = NORMAL")
@@ -102,13 +104,7 @@ class SnapshotStore:
             manifest = msgspec.json.decode(self._get(name), type=dict[str, str])
         except msgspec.DecodeError:
             raise UsageError(f"{name} is not the hash of a solution.") from None
-        entries = {path: entry.split() for path, entry in manifest.items()}
-        return Snapshot(
-            {
-                path: File(self._get(checksum), msgspec.convert(kind, Kind))
-                for path, (kind, checksum) in entries.items()
-            }
-        )
+        return Snapshot({path: self._file(entry) for path, entry in manifest.items()})
 
     def complete(self, prefix: str) -> list[str]:
         bounds = [bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f"]
@@ -121,6 +117,13 @@ class SnapshotStore:
 
     def close(self) -> None:
         self._database.close()
+
+    def _file(self, entry: str) -> File:
+        """Versions of a large solution share the files that they have in common."""
+        if not (file := self._files.get(entry)):
+            kind, checksum = entry.split()
+            file = self._files[entry] = File(self._get(checksum), msgspec.convert(kind, Kind))
+        return file
 
     def _put(self, name: str, data: bytes) -> None:
         statement = "INSERT OR IGNORE INTO objects VALUES (?, ?)"

@@ -1,0 +1,1 @@
+"""Checks of the incumbent that owe nothing to the search."""

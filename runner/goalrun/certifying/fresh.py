@@ -1,0 +1,56 @@
+"""A run on hidden data that nobody has seen before. It costs a holdout call like any other."""
+
+import logging
+import secrets
+
+from goalrun.certifying.runs import against_baseline
+from goalrun.controller import Controller
+from goalrun.errors import UsageError
+from goalrun.holdout.ledger import Ledger
+from goalrun.records.events import Finding, HoldoutResult
+from goalrun.rules.bar import score_checks
+from goalrun.scoring.generate import run_generator
+from goalrun.scoring.hidden import keep_in_vault, public_part
+from goalrun.scoring.measurement import Failure, Measurement
+from goalrun.scoring.score_line import Score
+
+log = logging.getLogger(__name__)
+
+
+def on_fresh_data(controller: Controller) -> Finding:
+    campaign, history, goal = controller.campaign, controller.history, controller.campaign.goal
+    ledger = Ledger(campaign.vault, controller.frozen)
+    ledger.refuse_if_spent()
+    made = goal.generate and run_generator(
+        campaign, controller.lab, controller.frozen, secrets.randbits(128)
+    )
+    if not made or not (made / "holdout/inputs").is_dir():
+        raise UsageError(
+            "Fresh data needs a `generate` that writes out/holdout/inputs/. No call was spent."
+        )
+    views = campaign.freezer.views_of_folder(controller.frozen, made / "holdout", goal.hidden_paths)
+    solutions = [campaign.solution_of(it) for it in (history.incumbent, history.baseline)]
+    with controller.lab.new_pool(views) as pool:
+        pool.warm_up(solutions[0])  # so that an engine that is down costs no call
+        charge = ledger.charge(f"fresh {secrets.token_hex(16)}", goal.bar)
+        log.info("Checking on freshly generated data. That costs one holdout call.")
+        runs = [pool.measure(it, controller.fresh_seed(f"fresh {charge}")) for it in solutions]
+    ours, theirs = (_aggregates(controller, it) for it in runs)
+    ledger.settle(charge, HoldoutResult(ours if isinstance(ours, Score) else None))
+    finding = against_baseline(
+        goal, "fresh", "freshly generated data", ours, theirs, is_exact=False
+    )
+    # These are drawn as the holdout is, so the bar applies too.
+    if isinstance(ours, Score) and (
+        missed := [it.text for it in score_checks(goal, ours) if not it.met]
+    ):
+        return Finding(
+            "fresh", "not met", f"{finding.text} That misses the bar: {'; '.join(missed)}."
+        )
+    return finding
+
+
+def _aggregates(controller: Controller, run: Measurement) -> Score | Failure:
+    keep_in_vault(controller.campaign.vault, "fresh data", run)
+    public = run.score and public_part(run.score, controller.history.incumbent.line)
+    return public or Failure("why is in the vault's hidden.log")

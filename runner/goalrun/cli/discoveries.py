@@ -1,0 +1,40 @@
+"""`goalrun elites` and `goalrun traces`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from goalrun.cli.opening import open_campaign
+from goalrun.cli.output import Result, table
+from goalrun.errors import UsageError
+from goalrun.records.elites import label_of
+from goalrun.records.traces import successful_traces
+from goalrun.text import one_line
+
+
+def elites(arguments: Namespace) -> Result:
+    history = open_campaign(arguments).history
+    rows: list[dict[str, object]] = [
+        {
+            "label": label_of(it),
+            "trial": it.after.number,
+            "composite": it.after.line.composite,
+            "walled": history.epoch_of(it).wall,
+            "complexity": it.after.complexity,
+            "hypothesis": one_line(it.after.hypothesis, 100),
+        }
+        for it in history.cycles
+        if it.kept
+    ]
+    return Result(rows, table(rows))
+
+
+def traces(arguments: Namespace) -> Result:
+    lines, out = list(successful_traces(open_campaign(arguments))), Path(arguments.out)
+    try:
+        with out.open("xb") as file:
+            file.writelines(lines)
+    except (FileExistsError, FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(
+            f"{out}: {error.strerror}. Name a new file in a folder that exists."
+        ) from None
+    return Result({"path": str(out), "traces": len(lines)}, f"Wrote {len(lines)} traces to {out}.")

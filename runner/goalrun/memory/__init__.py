@@ -1,0 +1,1 @@
+"""The memory seam: history in, bounded text out."""

@@ -1,0 +1,1 @@
+"""The model-free proposer: genetic programming that knows arithmetic, and nothing of any task."""

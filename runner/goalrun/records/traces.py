@@ -1,0 +1,42 @@
+"""A model's successful exchanges, as chat JSON Lines for fine-tuning. Dev alone decides which."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from goalrun.campaign import Campaign
+from goalrun.records.history import History, Trial
+
+
+def successful_traces(campaign: Campaign) -> Iterator[bytes]:
+    history = campaign.history
+    replies = {reply.request: reply.text for _, reply in history.model_calls}
+    # A skeleton succeeds if any tuning of it does.
+    won = {it.origin.tunes or it.number for it in history.trials if _beat_its_parent(it, history)}
+    for origin in (history.trials[number].origin for number in sorted(won)):
+        if origin.prompt and origin.request:
+            prompt = "\n\n".join(
+                it.data.decode() for it in campaign.store.get(origin.prompt).files.values()
+            )
+            turns = (("user", prompt), ("assistant", replies[origin.request]))
+            yield (
+                msgspec.json.encode(
+                    {"messages": [{"role": role, "content": text} for role, text in turns]}
+                )
+                + b"\n"
+            )
+
+
+def _beat_its_parent(trial: Trial, history: History) -> bool:
+    if (
+        not trial.score
+        or trial.parent is None
+        or trial.holds is False
+        or trial.cycle >= len(history.cycles)
+    ):
+        return False
+    epoch = history.epoch_of(history.cycles[trial.cycle])
+    if epoch.noisy and not trial.holds:
+        return False  # one run of it shows nothing
+    change = trial.score.composite - history.trials[trial.parent].line.composite
+    return change < 0 if epoch.minimise else change > 0

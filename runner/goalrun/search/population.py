@@ -1,0 +1,87 @@
+"""The trials that a search may start from. It sees their ranks, and never their scores.
+
+Only ended cycles are read, so that a resumed cycle makes the same choices.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from goalrun.records.history import History, Trial
+from goalrun.search.parsimony import length_of
+
+_RECENT_TRIALS = 2000
+_RECENT_CYCLES = 200
+_MARGIN = 0.05  # of the error
+_COST_OF_A_NODE = 0.001  # of the gain since the baseline
+
+
+class Population:
+    def __init__(self, history: History) -> None:
+        self.cycle = len(history.cycles)
+        self.baseline, self.incumbent = history.baseline, history.incumbent
+        self.latest = history.cycles[-1].trials[-1]
+        last = self.latest.number
+        recent = history.trials[max(self.baseline.number, last - _RECENT_TRIALS) : last + 1]
+        kept = [
+            it.after for it in history.cycles[-_RECENT_CYCLES:] if it.epoch == self.baseline.epoch
+        ]
+        # Before a clean-up, higher scores were memorised. Searching from them would undo it.
+        since = max(
+            (it.number for it in history.cycles[-_RECENT_CYCLES:] if it.cleaned_up), default=0
+        )
+        usable = [
+            it
+            for it in (self.baseline, *kept, *recent)
+            if it.score and it.holds is not False and it.cycle >= since
+        ]
+        usable.sort(
+            key=lambda it: (
+                it is not self.incumbent,
+                -history.merit(it.line),
+                it.complexity,
+                it.number,
+            )
+        )
+        self.members = _distinct(usable)  # best first
+        if history.is_known_smooth:
+            earning = (it for it in self.members if _earns_its_parts(it, history))
+            self.members = sorted(earning, key=length_of) or self.members
+        else:
+            gained = history.merit(self.incumbent.line) - history.merit(self.baseline.line)
+            self.members.sort(
+                key=lambda it: (
+                    _COST_OF_A_NODE * max(0, gained) * it.complexity - history.merit(it.line)
+                )
+            )
+        self.offspring = Counter(it.parent for it in recent if it.origin.tunes is None)
+
+    def rank(self, place: int) -> float:
+        """From 1 for the best down to 0, on any scale of scores."""
+        return 1 - place / max(1, len(self.members) - 1)
+
+
+def _distinct(best_first: Iterable[Trial]) -> list[Trial]:
+    """One for each score and skeleton, or edits that change nothing would crowd the others out."""
+    members, seen = [], set[object]()
+    for trial in best_first:
+        marks = {("score", trial.line.composite), trial.origin.tunes or trial.number}
+        is_untuned_probe = trial.origin.fine and trial.origin.tunes is None and not trial.holds
+        if not marks & seen and not is_untuned_probe:
+            members.append(trial)
+        seen |= marks
+    return members
+
+
+def _earns_its_parts(trial: Trial, history: History) -> bool:
+    return (
+        trial.parent is None or length_of(trial) < length_of(history.trials[trial.parent]) - _MARGIN
+    )
+
+
+def front(best_first: Sequence[Trial]) -> list[Trial]:
+    """Those that are simpler than every better one."""
+    found: list[Trial] = []
+    for trial in best_first:
+        if not found or trial.complexity < found[-1].complexity:
+            found.append(trial)
+    return found

@@ -1,0 +1,1 @@
+"""A proposer gives a skeleton, and a classical optimiser fits its constants."""
