@@ -7,7 +7,7 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status ui setup image test test-model lint bench
+.PHONY: cycle brief run accept certify status ui setup image test test-model lint bench bench-discovery
 .SILENT:
 
 cycle: setup
@@ -52,3 +52,8 @@ bench: setup
 	$(BIN)/python benchmarks/warm_trial.py
 	$(BIN)/python benchmarks/default_campaign.py
 	$(BIN)/python benchmarks/simulate_rules.py
+
+# DATA is a folder with the published bin-packing instances: see docs/benchmarks.md.
+bench-discovery: setup
+	missed=0; for part in 'packing.py $(DATA)' laws.py control.py default_run.py certificate.py; do \
+		$(BIN)/python benchmarks/$$part || missed=1; done; exit $$missed

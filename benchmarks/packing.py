@@ -114,7 +114,7 @@ def searched(distribution, seed, data):
     excess = [100 * (used / bound - 1) for used, bound in measured(heuristic, distribution, data)]
     rule = heuristic.partition("return ")[2].splitlines()[0]
     print(
-        f"  seed {seed}: dev {status['best']['composite']:.2f}, test {np.round(excess, 2)}: {rule}",
+        f"{distribution} {seed}: dev {status['best']['composite']:.2f}, test {np.round(excess, 2)}: {rule}",
         flush=True,
     )
     return excess
@@ -127,9 +127,11 @@ def main(data):
         totals = [used for used, _ in measured(heuristic, "OR", data)]
         print(f"{name}: {totals}; published {published}", flush=True)
         missed |= totals != published
+    jobs = [(distribution, seed, data) for distribution in TRIALS for seed in SEEDS]
+    found = dict(zip(jobs, side_by_side(searched, jobs), strict=True))
     for distribution, target in FUNSEARCH.items():
         print(f"{distribution}, % of bins above the bound after {TRIALS[distribution]} trials")
-        results = list(side_by_side(searched, [(distribution, seed, data) for seed in SEEDS]))
+        results = [found[distribution, seed, data] for seed in SEEDS]
         for name, column in zip(TEST_SETS[distribution], zip(*results, strict=True), strict=True):
             print(f"  {name}: {spread(column, 2)}")
         means = list(map(statistics.fmean, results))

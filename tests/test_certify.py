@@ -2,6 +2,7 @@
 
 import pytest
 from support.formula import by_prompt, formula
+from support.project import calls_solution
 
 # Two circles of a grid touch, or overlap by the given amount.
 GRID = """\
@@ -80,14 +81,19 @@ def test_the_capset_checker_finds_a_line_that_a_broken_scorer_misses(template):
     assert "lie on a line" in project.goalrun("certify").out
 
 
-def test_a_law_is_recovered_and_accepted_on_extrapolation(template):
+def test_a_law_is_accepted_only_if_it_extrapolates(template):
     project = template("law")
+    true = "voltage / np.hypot(resistance, reactance)"
+    project.edit(law(f"np.minimum(voltage, 3) / voltage * {true}"))
+    assert project.ok("start")["best"]["failingCount"] == 0 and project.goalrun("accept").code == 1
+    project.edit(law(true))
+    project.ok("epoch", "--from-working", "-m", "The true law")
     assert project.ok("run")["stopped"] == "bar"
-    assert "The design rule" in project.read("LOG.md")
 
 
 def law(expression):
-    return f"# EVOLVE-BLOCK-START\nimport numpy as np\ndef law(voltage, resistance, reactance):\n    return {expression}\n# EVOLVE-BLOCK-END\n"
+    text = calls_solution(expression, "import numpy as np")
+    return text.replace("square(x)", "law(voltage, resistance, reactance)")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +107,7 @@ def law(expression):
             True,
         ),
         (
-            "voltage / np.hypot(resistance, reactance) * (voltage > 1) * 9**(voltage < 1) + 99 * (voltage < 1)",
+            "voltage / np.hypot(resistance, reactance) + 99 * (voltage < 1)",
             "worse than the baseline's",
             False,
         ),

@@ -19,7 +19,7 @@ def test_check_lists_clauses_and_changes_nothing(new_project):
     before = files_under(project.base)
     checked = project.ok("check")
     assert checked["solution"] == "solution/heuristic.py"
-    assert checked["bar"]["composite"] == 0.955 and checked["holdout"]["calls"] == 6
+    assert checked["bar"]["composite"] == 0.965 and checked["holdout"]["calls"] == 6
     assert "27  enforced  No network." in project.goalrun("check").out
     assert project.ok("status")["best"] is None
     assert project.sql("SELECT count(*) FROM trials") == [(0,)]

@@ -90,11 +90,11 @@ def test_complexity_that_rises_under_a_flat_score_orders_a_simplifying_cycle(
         == "kept"
     )
     assert ("Simplify" in project.ok("brief")["brief"]) == is_ordered
-    project.ok("cycle", "--no-tuning", "--batch", 60)
-    ((ordered, shrank),) = project.sql(
-        "SELECT simplifying, complexity < (SELECT complexity FROM cycles WHERE cycle = 2) FROM cycles WHERE cycle = 3"
+    project.ok("cycle", "--no-tuning", "--batch", 6)
+    (_, grown), (ordered, now) = project.sql(
+        "SELECT simplifying, complexity FROM cycles WHERE cycle > 1"
     )
-    assert ordered == is_ordered and (shrank or not is_ordered)
+    assert ordered == is_ordered and (now < grown or not is_ordered)
 
 
 def test_any_text_file_is_a_genome_and_only_its_regions_change(new_project, server):
@@ -104,7 +104,8 @@ def test_any_text_file_is_a_genome_and_only_its_regions_change(new_project, serv
     project.edit(text.format(1))
     project.write(
         "harness/score.py",
-        "import json\nprint(json.dumps({'composite': -(float(open('out/g').read().split()[-1]) - 4.2) ** 2}))",
+        "import json\ngain = float(open('out/g').read().split()[-1])\n"
+        "print(json.dumps({'composite': -(gain - 4.2) ** 2}))",
     )
     project.goal(run="grep gain solution/gain.conf > out/g", score="python3 harness/score.py")
     project.ok("start")

@@ -30,13 +30,13 @@ def refusal(text):
 def test_the_default_goal_states_every_kind_of_rule():
     goal = parse(DEFAULT)
     expected = {
-        "bar.composite": 0.955,
-        "bar.category_floor": 0.94,
+        "bar.composite": 0.965,
+        "bar.category_floor": 0.955,
         "bar.probe_gap": 0.015,
         "holdout.calls": 6,
         "holdout.hours": 48,
         "budget.hours": 8,
-        "saturation_cycles": 20,
+        "saturation_cycles": 30,
         "spiral_cycles": 3,
         "stall_rule": True,
         "explore_every": 5,

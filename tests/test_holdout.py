@@ -6,6 +6,7 @@ import shutil
 import pytest
 from goalrun.holdout import ledger
 from support.graded import HOLDOUT, graded, memorises, solves
+from support.model_server import says
 from support.project import calls_solution, wait_for
 
 BAR = "## Bar\n\n- Holdout composite >= 0.9\n- No category < 0.85\n- Probe gap <= 0.1\n"
@@ -271,3 +272,14 @@ def test_cleaning_away_the_id_does_not_buy_a_new_generated_holdout(new_project):
     (project.root / ".goalrun-id").unlink()
     verdict = accept(project)
     assert verdict["holdout_calls_left"] == 4 and "replaced" in str(verdict["caveats"])
+
+
+def test_after_a_miss_run_waits_until_dev_has_made_most_of_it_up(new_project, server):
+    def overfits(dev, held):
+        return calls_solution(f"x * x if x % 100 < ({dev + 3} if x < 200 else {held + 3}) else 0")
+
+    project = graded(new_project(), "## Bar\n\n- Holdout composite >= 0.5", ["holdout"])
+    steps = [(20, 12), (21, 13), (22, 14), (23, 15), (28, 20)]
+    server.script = [says(f"```python\n{overfits(*it)}```") for it in steps]
+    assert project.ok("run", "--model", "m", "--memory", "none")["stopped"] == "bar"
+    assert project.sql("SELECT trial, accepted FROM holdout") == [(1, False), (5, True)]

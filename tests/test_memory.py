@@ -83,7 +83,11 @@ def test_a_black_box_withholds_what_the_problem_is(project, server, flags):
     project.edit('"""Planets."""\n' + calls_solution("x  # in years").replace("x", "radius"))
     project.ok("start")
     project.attempt(
-        project.read(project.solution).replace("return radius", "return comet"), "-m", "Halley"
+        project.read(project.solution).replace(
+            "return radius", "comet = 2\n    return comet * radius"
+        ),
+        "-m",
+        "Halley",
     )
     assert project.ok("run", "--cycles", 6, "--batch", 3, *flags, *MODEL)["best_trial"] > 1
     words = [

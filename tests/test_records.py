@@ -147,6 +147,8 @@ def test_kills_and_the_number_of_workers_do_not_change_the_history(sandbox, new_
 
 def test_caps_count_the_campaigns_total_and_a_seed_chooses_the_history(new_project):
     first, second = searching(new_project, "first"), searching(new_project, "second")
+    for project in (first, second):
+        project.write("goalrun.yaml", "batch: 8\ntuning: false")
     assert first.ok("run", "--trials", 11)["trials"] == 11
     before = first.journal.read_bytes()
     assert first.ok("run", "--cycles", 2)["cycles"] == 2

@@ -261,3 +261,14 @@ def test_an_edit_in_mid_run_is_compared_with_its_parent_and_searched_from(new_pr
     ]
     project.ok("restore")
     assert project.read(project.solution) == edit
+
+
+@pytest.mark.parametrize("scorer", ["score", "without_cases", "in_steps"])
+def test_the_search_goes_on_from_a_persons_long_edit(new_project, scorer):
+    project = formula(new_project(), scorer=scorer)
+    padding = "\n".join(f"def unused{n}(): return [None, None, None]" for n in range(400))
+    project.ok("run", "--trials", 26)
+    mine = project.attempt(calls_solution("3.7 * x ** 2.5", padding))
+    assert mine["status"] == "kept"
+    cycle = project.ok("cycle", "--batch", 1, "--no-tuning", "--search", "local")["cycle"]
+    assert project.sql(f"SELECT parent FROM trials WHERE cycle = {cycle}") == [(mine["trial"],)]

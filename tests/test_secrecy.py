@@ -41,8 +41,10 @@ def test_the_marker_is_in_no_prompt_brief_log_report_or_mlflow_file(
         project.seal(split, {f"{MARKER}-{x}": x for x in numbers.values()})
     project.edit(chatty(4))
     edits = [chatty(13), chatty(20, crashes=True), chatty(40)]
-    server.script = [says(f"```python\n{edit}```") for edit in edits]
-    cycle = ("cycle", "--model", "scripted")
+    server.script = [
+        it for edit in edits for it in (says(f"```python\n{edit}```"), says("Lesson: on"))
+    ]
+    cycle = ("cycle", "--model", "scripted", "--search", "local", "--no-tuning")
     commands = [
         ("start",),
         cycle,
@@ -53,6 +55,8 @@ def test_the_marker_is_in_no_prompt_brief_log_report_or_mlflow_file(
         cycle,
         ("accept",),
         ("status",),
+        ("certify",),
+        ("traces", "--out", "traces.jsonl"),
     ]
     commands += [("sql", f"FROM {table}") for table in ("trials", "cycles", "holdout")]
     replies = [project.goalrun(*command) for command in commands]

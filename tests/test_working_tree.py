@@ -97,7 +97,7 @@ def test_an_edit_made_while_a_cycle_runs_is_left_for_the_next(started):
     running = started.spawn("cycle")
     wait_for(lambda: started.events("Proposed"))
     started.edit(GOOD)
-    assert "left for the next" in running.communicate()[1]
+    assert "is left as it is" in running.communicate()[1]
     assert started.read(started.solution) == GOOD
     assert started.ok("cycle")["status"] == "kept"
 
@@ -208,7 +208,7 @@ def test_a_file_comes_back_in_place_of_a_folder_of_litter(project):
     project.ok("start")
     (project.root / "solution/util").unlink()
     for name in ("a.py", "__pycache__/a.pyc"):
-        project.write(f"solution/util/{name}", "")
+        project.write(f"solution/util/{name}", "x = 1, 2, 3")
     assert (
         project.ok("cycle")["status"] == "discarded" and project.read("solution/util") == "a file"
     )
@@ -216,7 +216,7 @@ def test_a_file_comes_back_in_place_of_a_folder_of_litter(project):
 
 def test_what_is_typed_during_a_run_is_left_alone(calls_project):
     calls_project.edit(calls_solution(before="import time; time.sleep(0.05)"))
-    running = calls_project.spawn("run", "--cycles", 6, "--batch", 4)
+    running = calls_project.spawn("run", "--cycles", 6, "--batch", 4, "--no-tuning")
     wait_for(lambda: calls_project.events("Proposed"))
     calls_project.edit("def squa")
     running.communicate()

@@ -18,7 +18,7 @@ def check_out(controller: Controller) -> None:
     cycle = history.cycles[-1]
     is_same = cycle.began.tree == cycle.after.solution
     placed = is_same or _put_in_place(controller, cycle)
-    if not placed and cycle.kept:
+    if not placed and (cycle.kept or not cycle.began.sandboxed):
         log.info(
             "The solution has been edited, and is left as it is. `goalrun cycle` scores the edit."
         )

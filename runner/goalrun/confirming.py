@@ -22,10 +22,10 @@ def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
         if not (missing := shortfall(result, controller.history.epoch.score)):
             return events.Scored(trial.number, result, run.seconds, run.log)
         result = Failure(missing)
-    if result.rule:
-        return events.Rejected(trial.number, result.rule, result.reason)
     if result.scorer_log:
         controller.campaign.vault.keep_scorer_log(f"trial {trial.number}", result.scorer_log)
+    if result.rule:
+        return events.Rejected(trial.number, result.rule, result.reason)
     return events.Failed(trial.number, result.reason, run.seconds, run.log)
 
 

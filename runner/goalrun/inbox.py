@@ -10,6 +10,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from goalrun.campaign import Campaign
+from goalrun.locking import wait_for_lock
 from goalrun.records.history import HANDED_IN, Cycle
 from goalrun.storage import vault as vaults
 
@@ -72,5 +73,6 @@ def hand_in(campaign: Campaign, message: str | None, next_hypothesis: str | None
             if cycle.began.strategy == HANDED_IN and cycle.began.tree == tree.hash and is_settled:
                 return cycle
         if not is_open:
+            wait_for_lock(campaign)
             return None
         time.sleep(0.1)

@@ -3,17 +3,27 @@
 import contextlib
 from collections.abc import Iterator
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from goalrun.campaign import Campaign
 from goalrun.errors import EnvironmentFaultError
 
 
+def _lock(campaign: Campaign) -> BaseFileLock:
+    # In the vault, so that it holds even if .goalrun/ is deleted meanwhile.
+    return FileLock(campaign.vault.checkout / "lock")
+
+
+def wait_for_lock(campaign: Campaign) -> None:
+    """For a command that is known to be ending."""
+    with contextlib.suppress(Timeout), _lock(campaign).acquire(timeout=60):
+        pass
+
+
 @contextlib.contextmanager
 def locked(campaign: Campaign) -> Iterator[None]:
     campaign.vault.prepare()
-    # In the vault, so that it holds even if .goalrun/ is deleted meanwhile.
-    lock = FileLock(campaign.vault.checkout / "lock")
+    lock = _lock(campaign)
     try:
         lock.acquire(timeout=0)
     except Timeout:

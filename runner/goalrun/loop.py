@@ -75,7 +75,7 @@ class Loop:
         if proposer:
             self._propose(cycle, proposer, trials)
         trials.drain()
-        is_deciding = any(trial.runs > 1 or trial.holds for trial in cycle.trials)
+        is_deciding = any(it.runs > 1 or (it.runs and it.rule) for it in cycle.trials)
         if cycle.began.tuning and len(cycle.trials) >= cycle.began.size and not is_deciding:
             from goalrun.tuning.tuner import tune
 

@@ -1,17 +1,19 @@
 """Parsing Python that anyone may have written. Nothing here runs it."""
 
 import ast
+import threading
 import warnings
 from functools import lru_cache
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_ONE_AT_A_TIME = threading.Lock()  # neither the parser nor the warning filters are thread-safe
 
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
     """Raises SyntaxError, whatever is wrong. The tree is shared, so it must not be changed."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except (ValueError, RecursionError, MemoryError):
         raise SyntaxError("it is too deeply nested, or holds a null character") from None

@@ -154,7 +154,7 @@ class Trials:
             self._record(events.Screened(trial.number, run.stages, run.passed_stages))
         event = as_event(self._controller, trial, run)
         if isinstance(event, events.Scored):
-            is_useful = cycle.began.tuning and history.is_smooth()
+            is_useful = history.is_smooth() and (cycle.began.tuning or not cycle.began.sandboxed)
             residuals = residuals_of(event.score, history.epoch.minimise) if is_useful else b""
             # Per-case scores are bulky, and only an incumbent's are needed.
             event = replace(event, score=replace(event.score, cases=None), residuals=residuals)

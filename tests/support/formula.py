@@ -11,7 +11,8 @@ SCORER = """
 
     def errors(solution, count):
         points = [1 + at / 8 for at in range(count)]
-        return [abs(math.asinh(it) - math.asinh(3.7 * x**2.5)) for x, it in zip(points, solution.square.map(points))]
+        pairs = zip(points, solution.square.map(points))
+        return [abs(math.asinh(it) - math.asinh(3.7 * x**2.5)) for x, it in pairs]
 
     def score(solution):
         cases = errors(solution, 16)

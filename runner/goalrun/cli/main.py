@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from typing import NoReturn
@@ -42,8 +43,19 @@ _MODULES = {
 }
 
 
+_was_interrupted = threading.Event()
+
+
+def _interrupt(*_: object) -> NoReturn:
+    # Remembered, because a library that is being imported turns it into an ImportError.
+    _was_interrupted.set()
+    raise KeyboardInterrupt
+
+
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _interrupt)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -91,7 +103,7 @@ def _dispatch(words: Sequence[str]) -> Result:
 
 
 def _failure(error: BaseException) -> Result:
-    if isinstance(error, KeyboardInterrupt):
+    if isinstance(error, KeyboardInterrupt) or _was_interrupted.is_set():
         message = "Interrupted. Nothing recorded is lost: run the same command to resume."
         return Result({"error": message}, message, _INTERRUPTED)
     if isinstance(error, OSError):

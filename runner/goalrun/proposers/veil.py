@@ -5,6 +5,7 @@ import io
 import posixpath
 import re
 import tokenize
+import zlib
 
 from goalrun.errors import UsageError
 from goalrun.genome import COMMENT
@@ -26,32 +27,23 @@ class Veil:
             self._paths = {
                 it: f"part{n}{posixpath.splitext(it)[1]}" for n, it in enumerate(marked, 1)
             }
-            modules = filter(
-                None, (parsed(baseline.texts[it]) for it in marked if it.endswith(".py"))
-            )
-            names = dict.fromkeys(
-                filter(None, (_defined_by(it) for module in modules for it in nodes_of(module)))
-            )
-            self._neutral = {name: f"name{n}" for n, name in enumerate(names, 1)}
+            self._neutral = {name: f"name{n}" for n, name in enumerate(self._defined(baseline), 1)}
 
     def over(self, solution: Snapshot) -> Snapshot:
         if not self._paths:
             return solution
+        names = self._names(solution)
         bare = {
             shown: _without_prose(path, solution.texts[path]) for path, shown in self._paths.items()
         }
-        return Snapshot(
-            {path: File(_renamed(text, self._neutral).encode()) for path, text in bare.items()}
-        )
+        return Snapshot({path: File(_renamed(text, names).encode()) for path, text in bare.items()})
 
     def lifted(self, edited: Snapshot, parent: Snapshot) -> Snapshot:
         """The parent, with the regions that were edited under the veil."""
         if not self._paths:
             return edited
-        real, changed = (
-            {neutral: name for name, neutral in self._neutral.items()},
-            edited.without(self.over(parent)),
-        )
+        real = {neutral: name for name, neutral in self._names(parent).items()}
+        changed = edited.without(self.over(parent))
         for path, shown in self._paths.items():
             if shown in changed.texts:
                 old, new = parent.texts[path], _renamed(changed.texts[shown], real)
@@ -60,6 +52,21 @@ class Veil:
                     lines[was.start : was.stop] = new_lines[now.start : now.stop]
                 parent = parent.with_text(path, "\n".join(lines))
         return parent
+
+    def _names(self, solution: Snapshot) -> dict[str, str]:
+        """A name stands for the same thing in every prompt, whichever solution brought it in."""
+        later = {it: f"name_{zlib.crc32(it.encode()):x}" for it in self._defined(solution)}
+        return later | self._neutral
+
+    def _defined(self, solution: Snapshot) -> list[str]:
+        modules = filter(
+            None, (parsed(solution.texts[it]) for it in self._paths if it.endswith(".py"))
+        )
+        return list(
+            dict.fromkeys(
+                filter(None, (_defined_by(it) for module in modules for it in nodes_of(module)))
+            )
+        )
 
 
 def _defined_by(node: ast.AST) -> str | None:
@@ -84,11 +91,14 @@ def _without_prose(path: str, text: str) -> str:
             lines[row - 1] = (
                 lines[row - 1][:column] + (f"# {marker[0]}" if marker else "")
             ).rstrip()
-    for prose in docstrings(module):
+    bodies = [getattr(it, "body", None) for it in nodes_of(module)]
+    needed = {
+        getattr(it[0], "value", None) for it in bodies if isinstance(it, list) and len(it) == 1
+    }
+    for prose in sorted(docstrings(module), key=lambda it: (-it.lineno, -it.col_offset)):
         first, last = prose.lineno - 1, prose.end_lineno or prose.lineno
-        before, after = (
-            lines[first].encode()[: prose.col_offset],
-            lines[last - 1].encode()[prose.end_col_offset :],
-        )
-        lines[first:last] = [f'{before.decode()}""{after.decode()}', *[""] * (last - first - 1)]
-    return re.sub(r"\n{4,}", "\n\n\n", "\n".join(lines))
+        before = lines[first].encode()[: prose.col_offset].decode()
+        after = lines[last - 1].encode()[prose.end_col_offset :].decode()
+        is_idle = prose not in needed and not (before + after).strip()
+        lines[first:last] = [] if is_idle else [f"{before}...{after}"]
+    return "\n".join(lines)

@@ -108,6 +108,11 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     prompt: str | None = None  # its name in the snapshot store
     request: str | None = None  # finds the reply
 
+    @property
+    def is_written(self) -> bool:
+        """By a person or a model, and not at random."""
+        return bool(self.model) or self.operator == "edit"
+
 
 class Proposed(_Event, frozen=True):
     solution: str | None  # None if the proposer gave nothing usable

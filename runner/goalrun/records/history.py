@@ -29,6 +29,7 @@ class Trial:
     next_hypothesis: str | None = None
     origin: events.Origin = _AN_EDIT
     complexity: int = 0
+    grown: int = 0  # the part of its complexity that random edits added since anyone wrote it
     form: str = ""
     screened: events.Screened | None = None
     residuals: bytes = b""
@@ -297,8 +298,11 @@ class History:
             event.next_hypothesis,
             event.origin,
             event.complexity,
-            event.form,
+            form=event.form,
         )
+        if not event.origin.is_written:
+            parent = self.trials[event.parent]
+            trial.grown = parent.grown + trial.complexity - parent.complexity
         self.trials.append(trial)
         cycle.trials.append(trial)
 

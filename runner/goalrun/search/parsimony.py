@@ -15,4 +15,4 @@ def description_length(error: float, complexity: float) -> float:
 
 def length_of(trial: Trial) -> float:
     error = math.hypot(*array.array("d", trial.residuals)) if trial.residuals else math.inf
-    return description_length(error, trial.complexity)
+    return description_length(error, trial.grown)

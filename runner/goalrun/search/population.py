@@ -43,15 +43,14 @@ class Population:
             )
         )
         self.members = _distinct(usable)  # best first
-        if history.is_known_smooth:
+        # Random edits bloat. What a person or a model wrote is not charged for its size.
+        if history.is_known_smooth and self.incumbent.residuals and not history.model_calls:
             earning = (it for it in self.members if _earns_its_parts(it, history))
             self.members = sorted(earning, key=length_of) or self.members
         else:
             gained = history.merit(self.incumbent.line) - history.merit(self.baseline.line)
             self.members.sort(
-                key=lambda it: (
-                    _COST_OF_A_NODE * max(0, gained) * it.complexity - history.merit(it.line)
-                )
+                key=lambda it: _COST_OF_A_NODE * max(0, gained) * it.grown - history.merit(it.line)
             )
         self.offspring = Counter(it.parent for it in recent if it.origin.tunes is None)
 
@@ -74,7 +73,8 @@ def _distinct(best_first: Iterable[Trial]) -> list[Trial]:
 
 def _earns_its_parts(trial: Trial, history: History) -> bool:
     return (
-        trial.parent is None or length_of(trial) < length_of(history.trials[trial.parent]) - _MARGIN
+        trial.origin.is_written
+        or length_of(trial) < length_of(history.trials[trial.parent or 0]) - _MARGIN
     )
 
 

@@ -17,6 +17,7 @@ from goalrun.tuning.promise import by_predicted_error, by_score
 ROUGH_TRIALS, SMOOTH_TRIALS, REFIT_TRIALS = 16, 240, 60
 _TRIALS_PER_CONSTANT = 15  # for a smooth score with no cases
 _ENOUGH = 40  # trials; after a shorter tuning by cases, the next proposal gets one too
+_SLOW_SECONDS = 60  # where a trial may take longer, every tuning is a short one
 _MOST_SMOOTH, _MOST_ROUGH = 16, 6  # constants at once
 _ROUNDINGS = (0.001, 0.02)
 
@@ -26,6 +27,7 @@ def tune(campaign: Campaign, cycle: Cycle, trials: Trials, random: Random) -> No
     is_smooth = history.is_smooth(cycle.proposals)
     scored = [it for it in cycle.proposals if it.score]
     with_cases = [it for it in scored if it.residuals and is_smooth]
+    is_slow = max(campaign.goal.limits.seconds, history.epoch.seconds) > _SLOW_SECONDS
     spent, operators = 0, set()
     for trial in by_predicted_error(with_cases, history) or by_score(scored, history):
         parent = campaign.solution_of(history.trials[trial.parent or 0])
@@ -33,10 +35,10 @@ def tune(campaign: Campaign, cycle: Cycle, trials: Trials, random: Random) -> No
         if not whole.constants or trial.origin.operator in operators:
             continue
         operators.add(trial.origin.operator)
-        tuning = _Tuning(trial, parent, trials, history, random)
+        tuning = _Tuning(trial, parent, trials, history, random, is_slow)
         if not with_cases:
             return tuning.descend(whole) if is_smooth else tuning.evolve(whole)
-        if (spent := spent + tuning.fit_cases(whole)) >= _ENOUGH:
+        if (spent := spent + tuning.fit_cases(whole)) >= _ENOUGH or is_slow:
             return None
     return None
 
@@ -48,6 +50,7 @@ class _Tuning:
     trials: Trials
     history: History
     random: Random
+    is_slow: bool
 
     @property
     def _sign(self) -> int:
@@ -72,7 +75,7 @@ class _Tuning:
         attempts = self._attempts(whole, _MOST_SMOOTH, SMOOTH_TRIALS)
         skeleton = attempts.skeleton
         optimisers.fit_cases(skeleton, self.trial, attempts)
-        if any(it.role == "exponent" for it in skeleton.constants):
+        if not self.is_slow and any(it.role == "exponent" for it in skeleton.constants):
             # Exponents are usually whole. With those fixed, the few other constants fit quickly.
             best = zip(skeleton.constants, attempts.best(self.history), strict=True)
             solution = skeleton.filled(
@@ -95,7 +98,7 @@ class _Tuning:
         )
         chosen = set(sorted(shuffled, key=lambda it: it.value in inherited)[:most])
         part = Skeleton(whole.solution, [it for it in whole.constants if it in chosen])
-        return Attempts(part, self.trial, self.trials, allowance)
+        return Attempts(part, self.trial, self.trials, ROUGH_TRIALS if self.is_slow else allowance)
 
     def _try_rounding(self, attempts: Attempts) -> None:
         """1.9997 is probably 2, and then the error may vanish and some parts with it."""

@@ -11,7 +11,7 @@ from goalrun.regions import START, UnpairedMarkerError, regions_of
 from goalrun.storage.snapshots import Snapshot
 
 _LARGEST_TERM = 5
-_LARGEST_SITE = 400  # nodes; deeper trees would overflow the stack
+_LARGEST_SITE = 240  # nodes; deeper trees would overflow the stack
 
 
 @dataclass(frozen=True)
