@@ -11,7 +11,7 @@ from goalrun import inbox
 from goalrun.checkout import check_out
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
-from goalrun.holdout.accepting import accept, awaits_holdout
+from goalrun.holdout.accepting import accept, awaits_holdout, is_worth_a_call
 from goalrun.holdout.ledger import Ledger
 from goalrun.loop import Loop
 from goalrun.proposers.base import Proposer
@@ -21,15 +21,13 @@ from goalrun.records import events
 from goalrun.records.describe import verdict_lines
 from goalrun.records.history import BY_HAND, HANDED_IN, Cycle, History
 from goalrun.rules import stops
-from goalrun.rules.bar import clears, miss
+from goalrun.rules.bar import clears
 from goalrun.starting import ensure_started
 
 log = logging.getLogger(__name__)
 
 # How long a model's outage is waited out: briefly for a person, and longer for a night's run.
 _CYCLE_PATIENCE, _RUN_PATIENCE = 20, 900
-
-_MADE_UP = 0.75
 
 NOBODY_PROPOSES = (
     "The solution is unchanged and nothing else can propose. Edit it, name a model with --model, or "
@@ -127,12 +125,8 @@ class _Cycler:
             proposer = WorkingTreeProposer(tree, edit.message, edit.next_hypothesis)
         elif not is_edited or (self._has_cycled and self._automatic):
             # Whatever is being typed during a run is not a trial, and must not be put back.
-            tree, proposer = (
-                campaign.solution_of(
-                    history.in_tree if is_edited and history.in_tree else history.incumbent
-                ),
-                self._automatic,
-            )
+            untouched = history.in_tree if is_edited and history.in_tree else history.incumbent
+            tree, proposer = campaign.solution_of(untouched), self._automatic
         self._has_cycled = True
         if proposer is None:
             return None
@@ -183,7 +177,7 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
     judged = waiting = None
     while True:
         # The bar comes first: the cycle that spends the budget may be the one that wins.
-        is_due = _is_worth_a_call(controller) or caps.reached(history) or cycler.due_stop()
+        is_due = is_worth_a_call(controller.campaign) or caps.reached(history) or cycler.due_stop()
         if caps.early_stop and not history.stopped and judged is not history.incumbent and is_due:
             try:
                 _try_the_bar(controller, cycler)
@@ -202,19 +196,6 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
         if cycle is None:
             raise UsageError(NOBODY_PROPOSES)
         on_cycle(cycle)
-
-
-def _is_worth_a_call(controller: Controller) -> bool:
-    """After a miss, dev must make up most of it. Otherwise a few tiny gains would spend every call."""
-    goal, history = controller.campaign.goal, controller.history
-    last = history.verdicts[-1] if history.verdicts else None
-    if not last or not last.result.score or last.trial < history.baseline.number:
-        return True
-    dev, held = history.trials[last.trial].line, last.result.score
-    # An error that is three times dev's on the holdout also falls three times as fast there.
-    scale = min(1, abs(dev.composite) / (abs(held.composite) or 1)) if goal.minimise else 1
-    gain = history.merit(history.incumbent.line) - history.merit(dev)
-    return gain >= _MADE_UP * scale * miss(goal, held)
 
 
 def _try_the_bar(controller: Controller, cycler: _Cycler) -> None:

@@ -121,8 +121,6 @@ class Loop:
         began = cycle.began
         if began.strategy in (BY_HAND, HANDED_IN):
             return [Pick(self._history.in_tree or cycle.before)]
-        if began.orders.clean_up or began.orders.simplify:
-            return [Pick(cycle.before)] * began.size
         random = Random(f"{began.seed}.{cycle.number}")
         return STRATEGIES[began.strategy](Population(self._history), random, began.size)
 

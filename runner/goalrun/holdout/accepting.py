@@ -11,12 +11,14 @@ from goalrun.errors import UsageError
 from goalrun.holdout.caveats import caveats
 from goalrun.holdout.ledger import Ledger
 from goalrun.records import events
-from goalrun.rules.bar import all_checks, clears
+from goalrun.rules.bar import all_checks, clears, miss
 from goalrun.rules.noise import interval
 from goalrun.scoring.hidden import keep_in_vault, public_part
 from goalrun.storage.trees import subtree
 
 log = logging.getLogger(__name__)
+
+_MADE_UP = 0.75
 
 
 def awaits_holdout(campaign: Campaign) -> bool:
@@ -27,6 +29,19 @@ def awaits_holdout(campaign: Campaign) -> bool:
         and (campaign.vault.splits / "holdout").is_dir()
         and all(verdict.trial != best.number for verdict in history.verdicts)
     )
+
+
+def is_worth_a_call(campaign: Campaign) -> bool:
+    """After a miss, dev must make up most of it. Otherwise a few tiny gains would spend every call."""
+    goal, history = campaign.goal, campaign.history
+    last = history.verdicts[-1] if history.verdicts else None
+    if not last or not last.result.score or last.trial < history.baseline.number:
+        return True
+    dev, held = history.trials[last.trial].line, last.result.score
+    # An error that is three times dev's on the holdout also falls three times as fast there.
+    scale = min(1, abs(dev.composite) / (abs(held.composite) or 1)) if goal.minimise else 1
+    gain = history.merit(history.incumbent.line) - history.merit(dev)
+    return gain >= _MADE_UP * scale * miss(goal, held)
 
 
 def accept(controller: Controller) -> tuple[events.Judged, bool]:

@@ -33,6 +33,8 @@ def _has_stalled(goal: Goal, history: History) -> bool:
 
 def _has_crept(goal: Goal, history: History) -> bool:
     """Whether complexity has risen under a flat score, since the last simplifying cycle."""
+    if history.cycles[-1].began.strategy == "sampling":
+        return False  # samples are independent, so nothing creeps
     best = history.incumbent
     flat = max(goal.min_gain, _FLAT * history.scale_of_gains)
     for cycle in reversed(history.cycles[-_CREEP_CYCLES:]):

@@ -1,4 +1,4 @@
-"""The trials that a search may start from. It sees their ranks, and never their scores.
+"""The trials that a search may start from. A strategy sees only their order.
 
 Only ended cycles are read, so that a resumed cycle makes the same choices.
 """
@@ -17,7 +17,6 @@ _COST_OF_A_NODE = 0.001  # of the gain since the baseline
 
 class Population:
     def __init__(self, history: History) -> None:
-        self.cycle = len(history.cycles)
         self.baseline, self.incumbent = history.baseline, history.incumbent
         self.latest = history.cycles[-1].trials[-1]
         last = self.latest.number
@@ -34,15 +33,8 @@ class Population:
             for it in (self.baseline, *kept, *recent)
             if it.score and it.holds is not False and it.cycle >= since
         ]
-        usable.sort(
-            key=lambda it: (
-                it is not self.incumbent,
-                -history.merit(it.line),
-                it.complexity,
-                it.number,
-            )
-        )
-        self.members = _distinct(usable)  # best first
+        usable.sort(key=lambda it: (-history.merit(it.line), it.complexity, it.number))
+        self.members = _distinct([self.incumbent, *usable])  # best first
         # Random edits bloat. What a person or a model wrote is not charged for its size.
         if history.is_known_smooth and self.incumbent.residuals and not history.model_calls:
             earning = (it for it in self.members if _earns_its_parts(it, history))

@@ -11,12 +11,12 @@ _SLIGHT = 0.005  # a gain of no more than this share is a stall
 def next_strategy(search: str, history: History, orders: Orders) -> str:
     """The default, `adaptive`, refines and explores in turn."""
     if orders.clean_up or orders.simplify:
-        return "local"  # the order is about the incumbent
+        return "incumbent"  # which is what the order is about
     if history.cycles[-1].began.strategy == HANDED_IN and history.cycles[-1].trials[0].score:
         return "following"
     if search != "adaptive":
         return search
-    if history.cycles[-1].began.strategy != "local" or history.cycles[-1].is_baseline:
+    if history.cycles[-1].began.strategy not in ("local", "incumbent"):
         return "local"
     recent = [it for it in history.cycles[-_PATIENCE:] if it.epoch == history.epoch.epoch]
     explorers = [it.began.strategy for it in recent if it.began.strategy in _EXPLORERS]

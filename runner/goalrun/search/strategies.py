@@ -62,6 +62,10 @@ def sampling(population: Population, random: Random, count: int) -> list[Pick]:
     return [Pick(population.baseline, "sample")] * count
 
 
+def incumbent(population: Population, random: Random, count: int) -> list[Pick]:
+    return [Pick(population.incumbent)] * count
+
+
 def following(population: Population, random: Random, count: int) -> list[Pick]:
     """From a person's edit, even if it lost: it may only need working out."""
     return [_with_move(population.latest, population.members, random) for _ in range(count)]
@@ -72,6 +76,7 @@ STRATEGIES: dict[str, Strategy] = {
     "islands": islands,
     "tree": tree,
     "sampling": sampling,
+    "incumbent": incumbent,
     "following": following,
 }
 

@@ -73,7 +73,13 @@ class GeneticProposer:
             return GRAFT
         # A tiny new part is of use only where the tuner can grow it.
         share = _SMOOTH_SHARE if self.history.is_known_smooth else _TRIAL_SHARE
-        is_smooth = self.tuning and self.history.is_smooth() and plan.random.random() < share
+        cycle = self.history.open_cycle
+        is_smooth = (
+            cycle
+            and cycle.began.tuning
+            and self.history.is_smooth()
+            and plan.random.random() < share
+        )
         weights = [it.smooth if is_smooth else it.rough for it in OPERATORS]
         return plan.random.choices(OPERATORS, weights)[0]
 
