@@ -3,7 +3,6 @@
 python packing.py DATA    DATA holds orlib/binpack1.txt to binpack4.txt and weibull5k.txt
 """
 
-import io
 import json
 import statistics
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import QUIETLY, REPOSITORY, SEEDS, goalrun, scratch_campaign, side_by_side, spread
 
-TRIALS = {"OR": 6000, "Weibull": 8000}
+TRIALS = 10_000
 FUNSEARCH = {"OR": 3.77, "Weibull": 0.68}
 TEST_SETS = {
     "OR": {f"OR{n}": f"orlib/binpack{n}.txt" for n in range(1, 5)},
@@ -61,18 +60,17 @@ DISTRIBUTIONS = {
 
 def campaign(distribution, seed):
     capacity, draw, counts = DISTRIBUTIONS[distribution]
-    random, instances = np.random.default_rng(seed), io.BytesIO()
-    groups = {
-        f"{n} items": draw(random, (count, n)).astype(np.uint8) for n, count in counts.items()
-    }
-    np.savez(instances, capacity=capacity, **groups)
-    return {
+    random = np.random.default_rng(seed)
+    files = {
         **QUIETLY,
         "goal.md": GOAL,
         "harness/grade.py": Path(__file__).with_name("packing_scorer.py").read_text(),
         "solution/heuristic.py": HEURISTIC,
-        "eval/dev/instances.npz": instances.getvalue(),
+        "eval/dev/capacity": str(capacity),
     }
+    for length, count in counts.items():
+        files[f"eval/dev/items/{length}"] = draw(random, (count, length)).astype(np.uint8).tobytes()
+    return files
 
 
 def read_instances(path):
@@ -109,7 +107,7 @@ def measured(heuristic, distribution, data):
 
 def searched(distribution, seed, data):
     with scratch_campaign(campaign(distribution, seed)) as root:
-        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS[distribution])
+        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS)
         heuristic = (root / "solution/heuristic.py").read_text()
     excess = [100 * (used / bound - 1) for used, bound in measured(heuristic, distribution, data)]
     rule = heuristic.partition("return ")[2].splitlines()[0]
@@ -127,10 +125,10 @@ def main(data):
         totals = [used for used, _ in measured(heuristic, "OR", data)]
         print(f"{name}: {totals}; published {published}", flush=True)
         missed |= totals != published
-    jobs = [(distribution, seed, data) for distribution in TRIALS for seed in SEEDS]
+    jobs = [(distribution, seed, data) for distribution in DISTRIBUTIONS for seed in SEEDS]
     found = dict(zip(jobs, side_by_side(searched, jobs), strict=True))
     for distribution, target in FUNSEARCH.items():
-        print(f"{distribution}, % of bins above the bound after {TRIALS[distribution]} trials")
+        print(f"{distribution}, % of bins above the bound after {TRIALS} trials")
         results = [found[distribution, seed, data] for seed in SEEDS]
         for name, column in zip(TEST_SETS[distribution], zip(*results, strict=True), strict=True):
             print(f"  {name}: {spread(column, 2)}")

@@ -5,14 +5,20 @@ room, and refuses a heuristic whose answer for one bin depends on the others. Th
 one that asking item by item would give.
 """
 
+import os
+
 import numpy as np
 
 LONGEST_SIDE_BY_SIDE = 250
 
 
 def score(solution):
-    groups = dict(np.load("eval/dev/instances.npz"))
-    capacity = int(groups.pop("capacity"))
+    with open("eval/dev/capacity") as file:
+        capacity = int(file.read())
+    groups = {
+        length: np.fromfile(f"eval/dev/items/{length}", np.uint8).reshape(-1, int(length))
+        for length in sorted(os.listdir("eval/dev/items"))
+    }
     sizes = range(
         min(it.min() for it in groups.values()), max(it.max() for it in groups.values()) + 1
     )

@@ -100,7 +100,12 @@ def law(expression):
     ("expression", "expected", "ok"),
     [
         ("voltage / np.hypot(resistance, reactance)", "differs from harness/known/ohm.py", True),
-        ("1 / resistance * voltage", "restates harness/known/ohm.py", False),
+        (
+            "voltage / np.hypot(resistance, reactance) * (len(voltage) > 1)",
+            "and its score was",
+            False,
+        ),
+        ("1 / resistance * voltage", "restates harness/known/ohm.py", True),
         (
             "voltage / resistance / np.hypot(1, reactance / resistance)",
             "that method's expression as a part",

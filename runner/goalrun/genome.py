@@ -6,11 +6,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from goalrun.python_source import docstrings, nodes_of, parsed
+from goalrun.python_source import FUNCTIONS, docstrings, nodes_of, parsed
 from goalrun.storage.snapshots import File, Snapshot
 
 COMMENT = re.compile(r"^\s*(?://|# ).*$", re.MULTILINE)
 _CHARACTERS_PER_NODE = 4
+_ANNOTATED: dict[type, str] = dict.fromkeys(FUNCTIONS, "returns")
+_ANNOTATED |= dict.fromkeys((ast.arg, ast.AnnAssign), "annotation")
 _BINDS_BY_STRING = (ast.Global, ast.Nonlocal, ast.ClassDef)
 
 
@@ -47,12 +49,17 @@ def _of_file(path: str, file: File) -> tuple[int, int]:
 
 
 def _size(module: ast.Module) -> int:
-    prose, size = docstrings(module), 0
-    for node in nodes_of(module):
-        if type(node) is ast.Constant and type(node.value) in (str, bytes):
-            size += (node not in prose) * (1 + len(str(node.value)) // _CHARACTERS_PER_NODE)
-        elif isinstance(node, ast.expr):
+    """Docstrings and annotations are free, so that no tie is won by deleting them."""
+    nodes, free = nodes_of(module), set[ast.AST](docstrings(module))
+    for node in nodes:
+        if type(node) in _ANNOTATED and (hint := getattr(node, _ANNOTATED[type(node)])):
+            free.update(nodes_of(hint))
+    size = 0
+    for node in nodes:
+        if isinstance(node, ast.expr) and node not in free:
             size += not (type(node) is ast.UnaryOp and type(node.operand) is ast.Constant)  # -1
+            if type(node) is ast.Constant and isinstance(node.value, str | bytes):
+                size += len(node.value) // _CHARACTERS_PER_NODE
     return size
 
 

@@ -131,7 +131,7 @@ def _limits(goal: Goal, regimes: list[Runs], fresh: bool) -> Iterator[Finding]:
         yield Finding(
             "checker",
             "conjectured",
-            "That it is right: `certify` in goal.md names no exact checker.",
+            "That it is right: goal.md names no exact checker.",
         )
     ran = ", ".join(["dev", *(it.name for it in regimes), *["fresh data"] * fresh])
     yield Finding(
@@ -143,11 +143,11 @@ def _limits(goal: Goal, regimes: list[Runs], fresh: bool) -> Iterator[Finding]:
         yield Finding(
             "fresh",
             "conjectured",
-            "That it holds on newly generated data: `goalrun certify --fresh` tests that.",
+            "That it holds on newly generated data: --fresh tests that.",
         )
     listed = len(goal.certify.known_methods)
     yield Finding(
         "novelty",
         "conjectured",
-        f"That it is new: goal.md lists {listed or 'no'} known methods to compare with.",
+        f"That it is new. Known methods that it was compared with: {listed or 'none'}.",
     )

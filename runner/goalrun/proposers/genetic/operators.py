@@ -19,7 +19,7 @@ from goalrun.tuning.constants import factors_of
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _FREE_POWERS = 0.7  # how often a new part has powers for the tuner
-_TINY = "1e-06"  # a new part starts too small to matter, and the tuner grows it
+TINY = "1e-06"  # a new part starts too small to matter, and the tuner grows it
 
 
 def add_term(node: ast.expr, parts: Parts) -> ast.expr | None:
@@ -132,7 +132,7 @@ def grow_powers(node: ast.expr, parts: Parts) -> ast.expr | None:
         return None
     chosen = names if len(names) <= FEW_VARIABLES else [parts.random.choice(names)]
     scale = "" if any(map(is_number, factors_of(node))) else "1.0 * "
-    return build(scale + "{}" + "".join(f" * {name} ** {_TINY}" for name in chosen), node)
+    return build(scale + "{}" + "".join(f" * {name} ** {TINY}" for name in chosen), node)
 
 
 def grow_factor(node: ast.expr, parts: Parts) -> ast.expr | None:
@@ -141,9 +141,9 @@ def grow_factor(node: ast.expr, parts: Parts) -> ast.expr | None:
     wave = parts.random.choice(["sin", "cos"])
     return parts.one_of(
         {
-            (f"{{}} * (1 + {_TINY} * {{}}) ** {{}}", node, term, power): 5,
-            (f"{{}} * @exp({_TINY} * {{}})", node, term): 2,
-            (f"{{}} * (1 + {_TINY} * @{wave}({{}}))", node, parts.angle()): 1.5,
+            (f"{{}} * (1 + {TINY} * {{}}) ** {{}}", node, term, power): 5,
+            (f"{{}} * @exp({TINY} * {{}})", node, term): 2,
+            (f"{{}} * (1 + {TINY} * @{wave}({{}}))", node, parts.angle()): 1.5,
         }
     )
 
@@ -157,11 +157,11 @@ def grow_term(node: ast.expr, parts: Parts) -> ast.expr | None:
     )
     return parts.one_of(
         {
-            (f"{{}} + {_TINY}", node): 1,
-            (f"{{}} + {_TINY} * {{}}", node, parts.variable()): 2,
-            (f"{{}} + {_TINY} * {{}}", node, term): 3,
-            (f"{{}} + {_TINY} * @{wave}({{}})", node, parts.angle()): 0.5,
-            (f"{{}} + {_TINY} * {{}} * @{wave}({{}})", node, term, parts.angle()): 0.5,
+            (f"{{}} + {TINY}", node): 1,
+            (f"{{}} + {TINY} * {{}}", node, parts.variable()): 2,
+            (f"{{}} + {TINY} * {{}}", node, term): 3,
+            (f"{{}} + {TINY} * @{wave}({{}})", node, parts.angle()): 0.5,
+            (f"{{}} + {TINY} * {{}} * @{wave}({{}})", node, term, parts.angle()): 0.5,
         }
     )
 

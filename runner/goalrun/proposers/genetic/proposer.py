@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from goalrun.gates.base import Candidate
 from goalrun.gates.shape import structural_change
 from goalrun.proposers.base import NoProposal, Plan, Proposal
-from goalrun.proposers.genetic.operators import GRAFT, OPERATORS, POWERS, SIMPLIFY, Operator
+from goalrun.proposers.genetic.operators import GRAFT, OPERATORS, POWERS, SIMPLIFY, TINY, Operator
 from goalrun.proposers.genetic.parts import FEW_VARIABLES, Parts
 from goalrun.proposers.genetic.sites import Site, sites_of
 from goalrun.proposers.genetic.trees import names_in, replaced, size_of
@@ -45,12 +45,13 @@ class GeneticProposer:
             # A small expression soon runs out of ways to be simpler, or to differ from its mate.
             is_early = attempt < _ATTEMPTS // 8
             count = plan.random.randint(1, _MOST_SAMPLED_EDITS) if plan.pick.move == "sample" else 1
-            operators = [self._operator(plan, is_early) for _ in range(count)]
-            solution, changes = plan.parent, []
-            for operator in operators:
+            chosen = [self._operator(plan, is_early) for _ in range(count)]
+            solution, operators, changes = plan.parent, [], []
+            for operator in chosen:
                 if edit := _edited(solution, operator, plan, self.baseline):
-                    solution = edit[0]
-                    changes.append(edit[1])
+                    solution, applied, change = edit
+                    operators.append(applied)
+                    changes.append(change)
             if changes and not self._is_banned(solution, plan):
                 origin = plan.origin(
                     "sample" if plan.pick.move == "sample" else operators[0].edit.__name__
@@ -99,7 +100,8 @@ def _lacks_variables(site: Site, random: Random) -> bool:
 
 def _edited(
     solution: Snapshot, operator: Operator, plan: Plan, baseline: Snapshot
-) -> tuple[Snapshot, str] | None:
+) -> tuple[Snapshot, Operator, str] | None:
+    """The result, the operator that made it, and the change in words."""
     random, sites = plan.random, sites_of(solution)
     if not sites:
         return None
@@ -126,5 +128,9 @@ def _edited(
                 return None
             added = after.removeprefix(before).strip() if after.startswith(f"{before} ") else None
             change = added or f"{one_line(before, 60)} → {one_line(after, 120)}"
-            return site.written(solution, whole), f"{operator.name}: {change}"
+            return (
+                site.written(solution, whole),
+                operator,
+                f"{operator.name}: {change.replace(TINY, '?')}",
+            )
     return None
