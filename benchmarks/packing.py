@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import QUIETLY, REPOSITORY, SEEDS, goalrun, scratch_campaign, side_by_side, spread
 
-TRIALS = 10_000
+TRIALS = {"OR": 10_000, "Weibull": 8000}
 FUNSEARCH = {"OR": 3.77, "Weibull": 0.68}
 TEST_SETS = {
     "OR": {f"OR{n}": f"orlib/binpack{n}.txt" for n in range(1, 5)},
@@ -48,12 +48,12 @@ DISTRIBUTIONS = {
     "OR": (
         150,
         lambda random, n: random.integers(20, 101, n),
-        {120: 400, 250: 120, 500: 32, 1000: 10},
+        {120: 400, 250: 120, 500: 24, 1000: 7},
     ),
     "Weibull": (
         100,
         lambda random, n: np.clip(np.rint(45 * random.weibull(3, n)), 1, 100),
-        {5000: 8},
+        {5000: 6},
     ),
 }
 
@@ -107,7 +107,7 @@ def measured(heuristic, distribution, data):
 
 def searched(distribution, seed, data):
     with scratch_campaign(campaign(distribution, seed)) as root:
-        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS)
+        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS[distribution])
         heuristic = (root / "solution/heuristic.py").read_text()
     excess = [100 * (used / bound - 1) for used, bound in measured(heuristic, distribution, data)]
     rule = heuristic.partition("return ")[2].splitlines()[0]
@@ -128,7 +128,7 @@ def main(data):
     jobs = [(distribution, seed, data) for distribution in DISTRIBUTIONS for seed in SEEDS]
     found = dict(zip(jobs, side_by_side(searched, jobs), strict=True))
     for distribution, target in FUNSEARCH.items():
-        print(f"{distribution}, % of bins above the bound after {TRIALS} trials")
+        print(f"{distribution}, % of bins above the bound after {TRIALS[distribution]} trials")
         results = [found[distribution, seed, data] for seed in SEEDS]
         for name, column in zip(TEST_SETS[distribution], zip(*results, strict=True), strict=True):
             print(f"  {name}: {spread(column, 2)}")
