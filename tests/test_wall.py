@@ -1,6 +1,7 @@
 """Cheats that win with no sandbox, and gain nothing across the wall, beside honest solutions."""
 
 import json
+import os
 import socket
 import threading
 import time
@@ -319,3 +320,22 @@ def test_a_failed_dry_run_launches_nothing(project):
         files_solution(before="import time; sys.argv[1:] and sys.exit(3); time.sleep(50)")
     )
     assert "dry run exited with status 3" in cycle["reason"] and time.monotonic() - began < 45
+
+
+def test_the_scorers_of_two_workers_do_not_share_a_core(calls_project):
+    calls_project.write(
+        "harness/grade.py",
+        """
+        import os, time
+        def score(solution):
+            time.sleep(0.3)
+            return {"composite": 0, "feedback": sorted(os.sched_getaffinity(0))}
+        """,
+    )
+    calls_project.ok("cycle", "--workers", 2, "--batch", 4, "--no-tuning")
+    given = {
+        core
+        for it in calls_project.events("Scored")
+        for core in json.loads(it["score"]["feedback"])
+    }
+    assert len(given) >= min(2, len(os.sched_getaffinity(0)))

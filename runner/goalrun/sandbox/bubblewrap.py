@@ -47,7 +47,9 @@ class Bubblewrap:
         self._program = packages.require("bwrap", "bubblewrap")
         self._stage = stage
         self._filter = seccomp.program()
-        self._cores = itertools.cycle(_from_random_start(sorted(os.sched_getaffinity(0))))
+        cores = _from_random_start(sorted(os.sched_getaffinity(0)))
+        # By whether it writes out/. Taking turns across both would put every scorer on one core.
+        self._cores = {True: itertools.cycle(cores), False: itertools.cycle(cores[::-1])}
         # /tmp is scratch inside, so a virtual environment under it has to appear elsewhere.
         prefix = Path(sys.prefix)
         self._prefix = Path("/goalrun/python") if prefix.is_relative_to("/tmp") else prefix
@@ -91,7 +93,7 @@ class Bubblewrap:
 
     def _command(self, layout: Layout, filter_fd: int) -> list[str]:
         limits = layout.limits
-        cores = ",".join(str(next(self._cores)) for _ in range(limits.cpus))
+        cores = ",".join(str(next(self._cores[layout.writes_out])) for _ in range(limits.cpus))
         words = ["taskset", "--cpu-list", cores, self._program, "--as-pid-1", "--cap-drop", "ALL"]
         words += [f"--unshare-{kind}" for kind in ("ipc", "pid", "net", "uts", "cgroup-try")]
         words += ["--hostname", "sandbox", "--seccomp", str(filter_fd), *self._system]
