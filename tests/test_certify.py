@@ -120,7 +120,7 @@ def law(expression):
 )
 def test_a_certificate_covers_other_regimes_and_known_methods(template, expression, expected, ok):
     project = template("law")
-    project.edit(law("1.0"))
+    project.edit(law("0.001"))
     project.ok("start")
     assert project.attempt(law(expression))["status"] == "kept"
     reply = project.goalrun("certify")
@@ -131,7 +131,7 @@ def test_a_certificate_covers_other_regimes_and_known_methods(template, expressi
 def test_fresh_data_is_new_each_time_and_costs_a_holdout_call(template):
     project = template("law")
     project.write("goal.md", project.read("goal.md").replace("6 calls", "2 calls"))
-    project.edit(law("voltage / np.hypot(resistance, reactance) * 1.001"))
+    project.edit(law("voltage / np.hypot(resistance, reactance) * (1 + voltage**2 / 1e4)"))
     assert project.ok("certify")["ok"] and project.ok("status")["holdout_calls_left"] == 2
     texts = {findings(project.ok("certify", "--fresh"))["fresh", "supported"] for _ in range(2)}
     assert len(texts) == 2 and project.ok("status")["holdout_calls_left"] == 0
