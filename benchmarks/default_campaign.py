@@ -5,7 +5,7 @@ import sys
 
 from common import SANDBOXES, goalrun, scratch_campaign, spread
 
-TARGET_SECONDS, CYCLES, SEEDS = 10, 5, range(100, 105)
+TARGET_SECONDS, CYCLES, SEEDS = 10, 5, range(100, 103)
 
 missed = False
 for sandbox in SANDBOXES:

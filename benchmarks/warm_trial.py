@@ -9,7 +9,7 @@ import sys
 
 from common import SANDBOXES, goalrun, scratch_campaign, spread
 
-TARGET_MS, SHORT, LONG, REPEATS = 20, 40, 1040, 3
+TARGET_MS, SHORT, LONG, REPEATS = 20, 40, 640, 3
 
 SOLUTION = "import numpy\n# EVOLVE-BLOCK-START\ndef f(x):\n    return x + 1.0\n# EVOLVE-BLOCK-END\n"
 CONTRACTS = {

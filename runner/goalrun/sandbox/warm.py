@@ -71,7 +71,7 @@ class WarmSandbox:
             "keep_stdout": layout.keep_stdout,
             "keep_stderr": LOG_TAIL,
             "link": link,
-            "preload": ["numpy", "numpy.random"],
+            "preload": ["numpy", "numpy.random", "numpy.ma"],  # the last comes with np.median
         }
         with contextlib.suppress(OSError):  # wait_until_ready() says why
             self._send(setup, _START_SECONDS)
