@@ -27,7 +27,7 @@ from goalrun.starting import ensure_started
 log = logging.getLogger(__name__)
 
 # How long a model's outage is waited out: briefly for a person, and longer for a night's run.
-_CYCLE_PATIENCE, _RUN_PATIENCE = 20, 900
+_CYCLE_PATIENCE, RUN_PATIENCE = 20, 900
 
 NOBODY_PROPOSES = (
     "The solution is unchanged and nothing else can propose. Edit it, name a model with --model, or "
@@ -166,7 +166,7 @@ def one_cycle(controller: Controller, message: str | None, next_idea: str | None
 
 def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -> None:
     history = controller.history
-    cycler = _Cycler(controller, _RUN_PATIENCE, caps.early_stop)
+    cycler = _Cycler(controller, RUN_PATIENCE, caps.early_stop)
     _check_it_can_end(controller, caps)
     if resumed := cycler.resume():
         on_cycle(resumed)

@@ -4,7 +4,6 @@ Each step records its result and skips what the journal already holds, so resumi
 cycle is the same code as starting one.
 """
 
-import logging
 import time
 from collections import deque
 from concurrent.futures import Future, wait
@@ -27,8 +26,6 @@ from goalrun.search.schedule import next_strategy
 from goalrun.search.strategies import STRATEGIES
 from goalrun.storage.snapshots import Snapshot
 from goalrun.trialling import Trials
-
-log = logging.getLogger(__name__)
 
 _LONGEST_EDIT = 1800  # seconds; a longer wait between cycles is a break, not active runtime
 

@@ -2,22 +2,19 @@
 
 import contextlib
 import hashlib
-import logging
 
 import msgspec
 from msgspec.structs import replace
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
+from goalrun.cycling import RUN_PATIENCE
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
 from goalrun.loop import Loop
 from goalrun.proposers.choose import automatic_proposer
 from goalrun.records.history import History
 from goalrun.settings import Settings
 
-log = logging.getLogger(__name__)
-
-_PATIENCE = 900
 _IDLE = ("workers", "in_flight", "max_tokens", "max_cost", "mlflow", "tracking_uri", "sandbox")
 
 
@@ -41,7 +38,7 @@ def run_aside(main: Controller, campaign: Campaign, trials: int) -> History:
         controller.lab = main.lab
         if not history.started:
             controller.record(main.history.epoch)
-        if not (proposer := automatic_proposer(controller, _PATIENCE)):
+        if not (proposer := automatic_proposer(controller, RUN_PATIENCE)):
             raise UsageError(
                 "Nothing can propose. Name a model, or mark Python with # EVOLVE-BLOCK-START and -END."
             )
@@ -65,9 +62,8 @@ def run_aside(main: Controller, campaign: Campaign, trials: int) -> History:
 
 def with_share_of_caps(settings: Settings, main: Campaign, runs: int) -> Settings:
     """The comparison as a whole stays within what the campaign has left."""
-    budget, history = main.goal.budget, main.history
-    tokens = min(filter(None, (settings.max_tokens, budget.tokens)), default=None)
-    dollars = min(filter(None, (settings.max_cost, budget.dollars)), default=None)
+    history = main.history
+    tokens, dollars = main.goal.budget.caps(settings.max_tokens, settings.max_cost)
     return replace(
         settings,
         max_tokens=tokens and max(1, (tokens - history.tokens) // runs),

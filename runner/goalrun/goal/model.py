@@ -55,6 +55,13 @@ class Budget(Struct, frozen=True):
     tokens: int | None = None
     dollars: float | None = None
 
+    def caps(self, tokens: int | None, dollars: float | None) -> tuple[int | None, float | None]:
+        """The tighter of this budget and the settings' caps."""
+        return (
+            min(filter(None, (tokens, self.tokens)), default=None),
+            min(filter(None, (dollars, self.dollars)), default=None),
+        )
+
 
 class AntiGoals(Struct, frozen=True):
     identifiers: bool = False

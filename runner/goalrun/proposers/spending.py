@@ -31,8 +31,7 @@ class Account:
         self._budget = budget
         self._clients = clients
         self._record = record
-        self._token_cap = min(filter(None, (settings.max_tokens, budget.tokens)), default=None)
-        self._dollar_cap = min(filter(None, (settings.max_cost, budget.dollars)), default=None)
+        self._token_cap, self._dollar_cap = budget.caps(settings.max_tokens, settings.max_cost)
         self._promised: list[tuple[int, float]] = []  # the most that each call in flight can cost
         self._settled = threading.Condition()
         for model in clients:
