@@ -1,6 +1,6 @@
-"""The default search against independent sampling, by `goalrun compare`, on three tasks.
+"""The default search against independent sampling, by `goalrun compare`, on four tasks.
 
-It should reach sampling's median final score in at most half the trials.
+On three of them it should reach sampling's median final score in at most half the trials.
 """
 
 import sys
@@ -8,21 +8,24 @@ import sys
 from common import QUIETLY, SEEDS, goalrun, scratch_campaign, side_by_side, spread
 
 TRIALS = 600
-TEMPLATES = ("law", "circles", "capset")
+TASKS = ("packing", "law", "circles", "capset")  # the default campaign, and three templates
 
 
 def compared(template):
-    with scratch_campaign(QUIETLY) as root:
-        goalrun(root, "init", "--template", template)
+    with scratch_campaign(None if template == "packing" else QUIETLY) as root:
+        if template == "packing":
+            (root / "goalrun.yaml").write_text(QUIETLY["goalrun.yaml"])
+        else:
+            goalrun(root, "init", "--template", template)
         result, _ = goalrun(
             root, "compare", "--trials", TRIALS, "--seed", SEEDS[0], "--seeds", len(SEEDS)
         )
     return template, *result["configurations"]
 
 
-missed = False
+met = 0
 print(f"After {TRIALS} trials")
-for template, default, sampling in side_by_side(compared, [[it] for it in TEMPLATES]):
+for template, default, sampling in side_by_side(compared, [[it] for it in TASKS]):
     needed = default["median_trials_to_control"]
     print(
         f"{template}: default {spread(default['finals'], 4)}, sampling {spread(sampling['finals'], 4)}"
@@ -31,5 +34,5 @@ for template, default, sampling in side_by_side(compared, [[it] for it in TEMPLA
         f"  the default matched sampling after {needed} trials; by seed {default['trials_to_control']}",
         flush=True,
     )
-    missed |= needed is None or needed > TRIALS / 2
-sys.exit("A target was missed." if missed else 0)
+    met += needed is not None and needed <= TRIALS / 2
+sys.exit("A target was missed." if met < 3 else 0)

@@ -1,6 +1,7 @@
 """Online bin packing against FunSearch's table. The search sees generated instances only.
 
-python packing.py DATA    DATA holds orlib/binpack1.txt to binpack4.txt and weibull5k.txt
+python packing.py DATA [OR|Weibull]
+DATA holds orlib/binpack1.txt to binpack4.txt and weibull5k.txt
 """
 
 import json
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from common import QUIETLY, REPOSITORY, SEEDS, goalrun, scratch_campaign, side_by_side, spread
 
-TRIALS = {"OR": 10_000, "Weibull": 8000}
+TRIALS = 10_000
 FUNSEARCH = {"OR": 3.77, "Weibull": 0.68}
 TEST_SETS = {
     "OR": {f"OR{n}": f"orlib/binpack{n}.txt" for n in range(1, 5)},
@@ -53,7 +54,7 @@ DISTRIBUTIONS = {
     "Weibull": (
         100,
         lambda random, n: np.clip(np.rint(45 * random.weibull(3, n)), 1, 100),
-        {5000: 6},
+        {5000: 16},
     ),
 }
 
@@ -107,7 +108,7 @@ def measured(heuristic, distribution, data):
 
 def searched(distribution, seed, data):
     with scratch_campaign(campaign(distribution, seed)) as root:
-        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS[distribution])
+        status, _ = goalrun(root, "run", "--seed", seed, "--trials", TRIALS)
         heuristic = (root / "solution/heuristic.py").read_text()
     excess = [100 * (used / bound - 1) for used, bound in measured(heuristic, distribution, data)]
     rule = heuristic.partition("return ")[2].splitlines()[0]
@@ -118,17 +119,18 @@ def searched(distribution, seed, data):
     return excess
 
 
-def main(data):
+def main(data, distributions):
     missed = False
     for expression, (name, published) in PUBLISHED.items():
         heuristic = HEURISTIC.replace("-(bins - item)", expression)
         totals = [used for used, _ in measured(heuristic, "OR", data)]
         print(f"{name}: {totals}; published {published}", flush=True)
         missed |= totals != published
-    jobs = [(distribution, seed, data) for distribution in DISTRIBUTIONS for seed in SEEDS]
+    jobs = [(distribution, seed, data) for distribution in distributions for seed in SEEDS]
     found = dict(zip(jobs, side_by_side(searched, jobs), strict=True))
-    for distribution, target in FUNSEARCH.items():
-        print(f"{distribution}, % of bins above the bound after {TRIALS[distribution]} trials")
+    for distribution in distributions:
+        target = FUNSEARCH[distribution]
+        print(f"{distribution}, % of bins above the bound after {TRIALS} trials")
         results = [found[distribution, seed, data] for seed in SEEDS]
         for name, column in zip(TEST_SETS[distribution], zip(*results, strict=True), strict=True):
             print(f"  {name}: {spread(column, 2)}")
@@ -139,6 +141,8 @@ def main(data):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not Path(sys.argv[1], "orlib").is_dir():
+    if len(sys.argv) < 2 or not Path(sys.argv[1], "orlib").is_dir():
         sys.exit(__doc__)
-    sys.exit("A target was missed." if main(Path(sys.argv[1])) else 0)
+    sys.exit(
+        "A target was missed." if main(Path(sys.argv[1]), sys.argv[2:] or DISTRIBUTIONS) else 0
+    )

@@ -17,12 +17,13 @@ from goalrun.records.history import Cycle, History
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import one_line
 
-# Tuning a smooth task costs more, so it pays to choose with more care.
-ROUGH_BATCH, SMOOTH_BATCH = 24, 48
+# Fitting each case's error costs more, so it pays to choose with more care.
+USUAL_BATCH, FITTING_BATCH = 24, 48
 _ATTEMPTS = 200
 _LARGEST_GROWN = 110  # nodes; past this an expression may only shrink
 _MOST_SAMPLED_EDITS = 4
-_SMOOTH_SHARE, _TRIAL_SHARE = 0.9, 0.3  # of the edits, once a task is known to be smooth and before
+# The share of tiny edits. Only the cases' errors show which of them is worth tuning.
+_TINY_AT_FIRST, _TINY_WITH_CASES, _TINY_WITHOUT = 0.3, 0.9, 0.1
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class GeneticProposer:
 
     @property
     def batch(self) -> int:
-        return self.fixed_batch or (SMOOTH_BATCH if self.history.is_known_smooth else ROUGH_BATCH)
+        fits_cases = self.history.is_known_smooth and self.history.incumbent.residuals
+        return self.fixed_batch or (FITTING_BATCH if fits_cases else USUAL_BATCH)
 
     def propose(self, plan: Plan) -> Proposal | NoProposal:
         for attempt in range(_ATTEMPTS if sites_of(plan.parent) else 0):
@@ -73,7 +75,9 @@ class GeneticProposer:
         if is_early and plan.mate:
             return GRAFT
         # A tiny new part is of use only where the tuner can grow it.
-        share = _SMOOTH_SHARE if self.history.is_known_smooth else _TRIAL_SHARE
+        share = _TINY_AT_FIRST
+        if self.history.is_known_smooth:
+            share = _TINY_WITH_CASES if self.history.incumbent.residuals else _TINY_WITHOUT
         cycle = self.history.open_cycle
         is_smooth = (
             cycle
