@@ -7,13 +7,13 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status ui setup image test test-model lint bench bench-discovery
+.PHONY: cycle brief run accept certify status logs stop ui setup image test test-model lint bench bench-discovery
 .SILENT:
 
 cycle: setup
 	$(GOALRUN) cycle --message="$$GOALRUN_MESSAGE" $(ARGS)
 
-brief run accept certify status ui image: setup
+brief run accept certify status logs stop ui image: setup
 	$(GOALRUN) $@ $(ARGS)
 
 setup: .venv/installed

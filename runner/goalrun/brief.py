@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from goalrun import directives
 from goalrun.campaign import Campaign
 from goalrun.goal.load import load_spec
 from goalrun.memory.recall import recall
@@ -36,12 +37,15 @@ class Brief:
     orders: Sequence[str]
     last_word: str | None
     memory: Mapping[str, str]
+    directive: str
 
     def sections(self) -> list[str]:
         direction = "Lower" if self.minimise else "Higher"
         standing = score_in_words(self.dev_score, self.wall)
         feedback, last_word = self.dev_score.feedback, self.last_word
         sections = {
+            "A person's directive, which comes first in this cycle": self.directive
+            and fenced(self.directive),
             "The spec": self.spec and fenced(clip(self.spec, MAX_SPEC), "markdown"),
             "Where it stands": f"{self.solution} scores {standing} on dev. {direction} is better.",
             "Warnings": "\n".join(f"- {warning}" for warning in self.warnings),
@@ -72,6 +76,8 @@ def brief_for(campaign: Campaign, pick: Pick, orders: Orders) -> Brief:
     warnings = [HOLLOW] if history.is_hollow(history.cycles[-1]) else []
     if probe and probe.flag != "steady":
         warnings.append(PROBE_FLAGS[probe.flag])
+    if (declined := history.declined) and not campaign.settings.black_box:
+        warnings.append(f"The last try ended as {declined.kind}: {one_line(declined.reason, 500)}")
     if black_box := campaign.settings.black_box:
         dev, orders = _nameless(dev, orders)
     brief = Brief(
@@ -84,11 +90,12 @@ def brief_for(campaign: Campaign, pick: Pick, orders: Orders) -> Brief:
         dev_score=dev,
         warnings=warnings,
         orders=[
-            *[_USUAL_ORDER] * (not orders.clean_up and not orders.simplify),
+            *[_USUAL_ORDER] * (not (orders.clean_up or orders.simplify or orders.rewrite)),
             *orders_in_words(orders),
         ],
         last_word=told if told and told != dev.feedback and not black_box else None,
         memory=recall(campaign),
+        directive=orders.directive,
     )
     return (
         replace(brief, warnings=(), last_word=None, memory={}) if pick.move == "sample" else brief
@@ -106,7 +113,13 @@ def next_brief(campaign: Campaign) -> str:
     history = campaign.history
     if stop := history.stopped:
         return f"There is no next cycle: {stop.detail}. LOG.md has the closing report."
-    return str(brief_for(campaign, Pick(history.incumbent), orders_for(campaign.goal, history)))
+    return str(brief_for(campaign, Pick(history.incumbent), next_orders(campaign)))
+
+
+def next_orders(campaign: Campaign) -> Orders:
+    """Without the rewrite that a person may yet allow."""
+    orders = orders_for(campaign.goal, campaign.history, directives.for_next_cycle(campaign))
+    return msgspec.structs.replace(orders, rewrite=False)
 
 
 def orders_in_words(orders: Orders) -> Iterator[str]:
@@ -117,6 +130,10 @@ def orders_in_words(orders: Orders) -> Iterator[str]:
         )
     elif orders.simplify:
         yield "Simplify: complexity has grown while the score stood still. A simpler edit is kept if it ties."
+    elif orders.rewrite:
+        yield "A person allows a rewrite from the start. Keep its purpose, and try another design."
+    elif orders.focus and orders.only_focus:
+        yield f"Improve {one_line(orders.focus)} and nothing else. A gain elsewhere alone is not kept."
     elif orders.focus:
         yield f"Improve the weakest category, {one_line(orders.focus)} (the exploration quota)."
     if orders.structural:

@@ -1,5 +1,6 @@
 """A folder with a goal.md, and its history. Opening one changes nothing."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import TYPE_CHECKING
 
 from goalrun.errors import UsageError
 from goalrun.goal.model import Goal
+from goalrun.jobs.folder import Jobs
 from goalrun.records.history import History, Trial
 from goalrun.records.journal import Anchor, Journal
+from goalrun.relay.meter import Meter, Reading
 from goalrun.settings import load_settings
+from goalrun.spending import Caps, Purse
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Freezer
 from goalrun.storage.snapshots import Snapshot, SnapshotStore
@@ -60,6 +64,26 @@ class Campaign:
         from goalrun.records.results import Results
 
         return Results(self.history)
+
+    @cached_property
+    def meter(self) -> Meter:
+        name = hashlib.sha256(bytes(self.state)).hexdigest()[:16]
+        return Meter(self.vault.checkout / "meters" / f"{name}.jsonl")
+
+    def reading(self) -> Reading:
+        history = self.history
+        offset = self.meter.booked if history.meter_offset is None else history.meter_offset
+        return Reading(history.tokens, history.dollars, offset)
+
+    @cached_property
+    def purse(self) -> Purse:
+        budget, settings = self.goal.budget, self.settings
+        caps = Caps(*budget.caps(settings.max_tokens, settings.max_cost), budget)
+        return Purse(caps, lambda: self.meter.total(self.reading()))
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        return Jobs(self.vault.checkout)
 
     @property
     def tree(self) -> WorkingTree:

@@ -4,11 +4,13 @@ import logging
 import math
 
 from goalrun.controller import Controller
+from goalrun.jobs import checkpoints
 from goalrun.records import events
 from goalrun.records.describe import number
 from goalrun.records.history import Trial
 from goalrun.rules.noise import is_real_gain, mean_score
-from goalrun.scoring.measurement import Failure, Measurement
+from goalrun.scoring.earlier import rival_for
+from goalrun.scoring.measurement import Failure, Measurement, Task
 from goalrun.scoring.score_line import Score, shortfall
 
 log = logging.getLogger(__name__)
@@ -16,7 +18,16 @@ log = logging.getLogger(__name__)
 Result = events.Scored | events.Failed | events.Rejected
 
 
+def note_job(controller: Controller, trial: Trial, run: Measurement) -> None:
+    if run.ran and run.ran.job not in controller.history.jobs:
+        composite = run.score.composite if run.score else None
+        ended = events.JobEnded(trial.number, run.ran, composite, run.seconds)
+        checkpoints.take_in(controller.campaign, ended)
+        controller.record(ended)
+
+
 def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
+    note_job(controller, trial, run)
     result = run.result
     if not isinstance(result, Failure):
         if not (missing := shortfall(result, controller.history.epoch.score)):
@@ -78,7 +89,8 @@ def _in_pairs(controller: Controller, trial: Trial, must_gain: bool, runs: int) 
 
 def _scores(controller: Controller, trial: Trial, seeds: list[int]) -> list[Score]:
     pool, solution = controller.lab.pool(controller.frozen), controller.campaign.solution_of(trial)
-    runs = [pool.submit(solution, seed) for seed in seeds]
+    title, rival = f"trial {trial.number} again", rival_for(controller.campaign)
+    runs = [pool.submit(Task(solution, title, seed, earlier=rival)) for seed in seeds]
     scores = []
     for event in [as_event(controller, trial, run.result()) for run in runs]:
         if not isinstance(event, events.Scored):

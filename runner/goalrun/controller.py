@@ -12,7 +12,8 @@ from goalrun.campaign import Campaign
 from goalrun.errors import EnvironmentFaultError, VoidError
 from goalrun.gates.base import Gate
 from goalrun.gates.choose import gates_for
-from goalrun.locking import locked
+from goalrun.locking import controller_mark, locked
+from goalrun.presence import present
 from goalrun.records import events
 from goalrun.records.derived import Derived
 from goalrun.records.journal import Anchor
@@ -25,19 +26,22 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def controlling(campaign: Campaign) -> Iterator["Controller"]:
-    with locked(campaign), contextlib.closing(campaign.journal):
+    with locked(campaign), present(controller_mark(campaign)), contextlib.closing(campaign.journal):
         campaign.vault.claim()
         campaign.state.mkdir(exist_ok=True)
         (campaign.state / ".gitignore").write_text("*\n")
         derived, interrupted = Derived(campaign), False
         try:
             with contextlib.ExitStack() as resources:
-                yield Controller(campaign, derived, resources)
-            campaign.freezer.save_checksums()
+                controller = Controller(campaign, derived, resources)
+                yield controller
+                if campaign.history.started:
+                    controller.book_relayed_calls()
         except KeyboardInterrupt:
             interrupted = True
             raise
         finally:
+            campaign.freezer.save_checksums()
             derived.close(wait=not interrupted)
 
 
@@ -82,6 +86,21 @@ class Controller:
             self.paused_seconds += until - max(now, self._paused_until)
             self._paused_until = until
         time.sleep(seconds)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a person thinks."""
+        began = time.monotonic()
+        yield
+        self.paused_seconds += time.monotonic() - began
+
+    def book_relayed_calls(self) -> None:
+        campaign = self.campaign
+        totals, offset = campaign.meter.unbooked(campaign.reading().offset)
+        if totals:
+            self.record(events.Booked(tuple(totals), offset))
+            campaign.journal.sync()
+            campaign.meter.mark_booked(offset)
 
     def record(self, event: events.Event) -> None:
         """From any thread."""
@@ -131,4 +150,4 @@ def open_lab(campaign: Campaign, epoch: Epoch | None) -> Lab:
         sandbox = sandbox or next(iter(epoch.images))
     elif campaign.history.started:
         sandbox = sandbox or campaign.history.epoch.sandbox
-    return Lab(campaign, sandbox, epoch.images if epoch else {})
+    return Lab(campaign, sandbox, epoch)

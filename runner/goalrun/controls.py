@@ -1,13 +1,15 @@
 """Known-good and known-bad solutions, which check the scorer before anything is frozen."""
 
 import logging
+from functools import partial
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
 from goalrun.errors import UsageError
 from goalrun.records.describe import number, summary_of
 from goalrun.rules.bar import score_checks
-from goalrun.scoring.measurement import Failure
+from goalrun.scoring.earlier import earlier
+from goalrun.scoring.measurement import Failure, Task
 from goalrun.scoring.score_line import Score
 from goalrun.storage.freeze import Epoch
 from goalrun.storage.snapshots import Snapshot
@@ -16,7 +18,9 @@ from goalrun.storage.worktree import WorkingTree
 log = logging.getLogger(__name__)
 
 
-def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> None:
+def check_controls(
+    controller: Controller, epoch: Epoch, solution: Snapshot, baseline: Score
+) -> None:
     """With a bar, the good must clear it and the bad must not.
 
     Without one, the good must match the baseline, and the bad must fall short of the good or, if
@@ -24,8 +28,10 @@ def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> Non
     """
     goal = controller.campaign.goal
     merits = []
+    rival = earlier(solution, baseline, solution) if goal.pairwise else None
+    measure = partial(_measure, controller, epoch, rival)
     for path in goal.controls.good:
-        result = _measure(controller, epoch, path)
+        result = measure(path)
         if isinstance(result, Failure):
             raise _refusal(f"fails the known-good {path} ({summary_of(result.reason)})")
         merits.append(merit := goal.merit(result.composite))
@@ -35,11 +41,11 @@ def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> Non
         ):
             raise _refusal(f"gives the known-good {path} only {number(result.composite)}")
         if epoch.has_split("probe") and (cap := goal.bar.probe_gap) is not None:
-            restated = _measure(controller, epoch, path, "probe")
+            restated = measure(path, "probe")
             if isinstance(restated, Failure) or merit - goal.merit(restated.composite) > cap:
                 raise _refusal(f"gives the known-good {path} too wide a gap: the probe is wrong")
     for path in goal.controls.bad:
-        if isinstance(result := _measure(controller, epoch, path), Score):
+        if isinstance(result := measure(path), Score):
             merit, checks = goal.merit(result.composite), score_checks(goal, result)
             outranks = merit >= min(merits) if merits else merit > goal.merit(baseline.composite)
             if all(it.met for it in checks) if checks else outranks:
@@ -47,10 +53,11 @@ def check_controls(controller: Controller, epoch: Epoch, baseline: Score) -> Non
 
 
 def _measure(
-    controller: Controller, epoch: Epoch, path: str, split: str = "dev"
+    controller: Controller, epoch: Epoch, rival: Snapshot | None, path: str, split: str = "dev"
 ) -> Score | Failure:
     log.info("Checking the scorer with %s", path)
-    return controller.lab.pool(epoch, split).measure(stand_in(controller.campaign, path)).result
+    task = Task(stand_in(controller.campaign, path), "a control", earlier=rival)
+    return controller.lab.pool(epoch, split).measure(task).result
 
 
 def stand_in(campaign: Campaign, path: str) -> Snapshot:

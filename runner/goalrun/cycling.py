@@ -1,36 +1,40 @@
 """Deciding whether there is a next cycle, and who proposes in it."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from goalrun import inbox
+from goalrun import asking, directives, inbox
 from goalrun.checkout import check_out
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
 from goalrun.holdout.accepting import accept, awaits_holdout, is_worth_a_call
 from goalrun.holdout.ledger import Ledger
+from goalrun.jobs import checkpoints
 from goalrun.loop import Loop
-from goalrun.proposers.base import Proposer
+from goalrun.proposers.base import DeclinedError, Proposer
 from goalrun.proposers.choose import automatic_proposer
-from goalrun.proposers.working_tree import WorkingTreeProposer
+from goalrun.proposers.genetic.proposer import GeneticProposer
+from goalrun.proposers.working_tree import Said, WorkingTreeProposer
 from goalrun.records import events
 from goalrun.records.describe import verdict_lines
 from goalrun.records.history import BY_HAND, HANDED_IN, Cycle, History
 from goalrun.rules import stops
 from goalrun.rules.bar import clears
+from goalrun.rules.entropy import orders_for
 from goalrun.starting import ensure_started
+from goalrun.text import one_line
 
 log = logging.getLogger(__name__)
 
-# How long a model's outage is waited out: briefly for a person, and longer for a night's run.
-_CYCLE_PATIENCE, RUN_PATIENCE = 20, 900
+_MOST_WAITS = 3  # in a row, before a run gives up
 
 NOBODY_PROPOSES = (
-    "The solution is unchanged and nothing else can propose. Edit it, name a model with --model, or "
+    "The solution is unchanged and nothing else can propose. Edit it, name a --model or an --agent, or "
     "mark Python functions with # EVOLVE-BLOCK-START and # EVOLVE-BLOCK-END."
 )
 
@@ -49,20 +53,19 @@ class Caps:
 
 
 class _Cycler:
-    def __init__(self, controller: Controller, patience: float, early_stop: bool = True) -> None:
+    def __init__(self, controller: Controller, early_stop: bool = True) -> None:
         ensure_started(controller)
         self._controller = controller
         self._history = controller.history
         self._campaign = controller.campaign
         self._early_stop = early_stop
         self._has_cycled = False
-        self._patience = patience
-        self._loop = Loop(controller)
+        self._loop = Loop(controller, partial(asking.may_keep, controller))
         check_out(controller)
 
     @cached_property
     def _automatic(self) -> Proposer | None:
-        return automatic_proposer(self._controller, self._patience)
+        return automatic_proposer(self._controller)
 
     def resume(self) -> Cycle | None:
         """Finishes a cycle that was interrupted after it had proposed something."""
@@ -71,7 +74,12 @@ class _Cycler:
             return None
         first = cycle.trials[0]
         is_unscored_edit = first.status is None and first.solution == cycle.began.tree
-        if is_unscored_edit and self._campaign.tree.read().hash != first.solution:
+        # A long job is hours of work, and may well be running still.
+        if (
+            is_unscored_edit
+            and not self._campaign.goal.is_long
+            and self._campaign.tree.read().hash != first.solution
+        ):
             log.info(
                 "Trial %d was interrupted and its edit has been replaced, so it is void.",
                 first.number,
@@ -110,19 +118,17 @@ class _Cycler:
                 "report. To go on, revise what stopped it and run `goalrun epoch --reason TEXT`."
             )
 
-    def next(
-        self, most_trials: int | None, message: str | None = None, next_idea: str | None = None
-    ) -> Cycle | None:
+    def next(self, most_trials: int | None, said: Said) -> Cycle | None:
         campaign, history = self._campaign, self._history
         tree, strategy = campaign.tree.read(), BY_HAND
-        proposer: Proposer | None = WorkingTreeProposer(tree, message, next_idea)
+        proposer: Proposer | None = WorkingTreeProposer(tree, said)
         special = [path for path, file in tree.files.items() if file.kind == "special"]
         if special and tree.hash in history.tried:
             raise UsageError(f"{special[0]} is a pipe, socket or device. Remove it.")
         is_edited = tree.hash != history.incumbent.solution
         if self._has_cycled and (edit := inbox.take(campaign)):
             tree, strategy = campaign.snapshot(edit.solution), HANDED_IN
-            proposer = WorkingTreeProposer(tree, edit.message, edit.next_hypothesis)
+            proposer = WorkingTreeProposer(tree, edit.said)
         elif not is_edited or (self._has_cycled and self._automatic):
             # Whatever is being typed during a run is not a trial, and must not be put back.
             untouched = history.in_tree if is_edited and history.in_tree else history.incumbent
@@ -132,18 +138,30 @@ class _Cycler:
             return None
         if allowed := self._campaign.goal.budget.trials:
             most_trials = min(most_trials or allowed, allowed - self._history.trial_count)
+        orders = self._orders()
         log.info("Cycle %d: %s proposes", len(self._history.cycles), proposer.name)
-        self._loop.begin(proposer, tree, most_trials, None if proposer.searches else strategy)
+        if orders.directive and isinstance(proposer, GeneticProposer):
+            log.warning("Model-free mutation cannot read the directive. It is only archived.")
+        self._loop.begin(
+            proposer, tree, most_trials, orders, None if proposer.searches else strategy
+        )
+        return self._finish(proposer)
+
+    def _orders(self) -> events.Orders:
+        orders = orders_for(self._campaign.goal, self._history, directives.take(self._campaign))
+        if orders.rewrite and asking.may_rewrite(self._controller):
+            return replace(orders, focus=None, only_focus=False)
+        return replace(orders, rewrite=False)
+
+    def _finish(self, proposer: Proposer | None) -> Cycle:
         try:
-            return self._finish(proposer)
+            cycle, every = self._loop.finish(proposer), self._campaign.goal.report_hours
         except BudgetSpentError as error:
             if error.is_goals:
                 self.stop(events.Stopped("budget", error.detail))
             raise
-
-    def _finish(self, proposer: Proposer | None) -> Cycle:
-        cycle, every = self._loop.finish(proposer), self._campaign.goal.report_hours
         check_out(self._controller)
+        checkpoints.prune(self._campaign)
         if (
             every
             and (hours := self._history.seconds / 3600 // every * every)
@@ -153,20 +171,29 @@ class _Cycler:
         return cycle
 
 
-def one_cycle(controller: Controller, message: str | None, next_idea: str | None) -> Cycle | None:
-    """None if there is nobody to propose."""
-    cycler = _Cycler(controller, _CYCLE_PATIENCE)
+def finish_open_cycle(controller: Controller) -> Cycle | None:
+    cycler = _Cycler(controller)
     cycle = cycler.resume()
-    if not cycle or (cycler.is_edited() and not cycler.has_stopped()):
+    cycler.has_stopped()
+    return cycle
+
+
+def one_cycle(controller: Controller, said: Said) -> Cycle | None:
+    """None if there is nobody to propose. Raises DeclinedError if the proposer will not."""
+    cycler = _Cycler(controller)
+    cycle = cycler.resume()
+    # Collecting one long job is no request to launch another.
+    goes_on = not controller.campaign.goal.is_long and cycler.is_edited()
+    if not cycle or (goes_on and not cycler.has_stopped()):
         cycler.refuse_if_stopped()
-        cycle = cycler.next(None, message, next_idea)
+        cycle = cycler.next(None, said)
     cycler.has_stopped()
     return cycle
 
 
 def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -> None:
     history = controller.history
-    cycler = _Cycler(controller, RUN_PATIENCE, caps.early_stop)
+    cycler = _Cycler(controller, caps.early_stop)
     _check_it_can_end(controller, caps)
     if resumed := cycler.resume():
         on_cycle(resumed)
@@ -175,6 +202,7 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
     elif history.stopped:
         cycler.refuse_if_stopped()
     judged = waiting = None
+    waits = 0
     while True:
         # The bar comes first: the cycle that spends the budget may be the one that wins.
         is_due = is_worth_a_call(controller.campaign) or caps.reached(history) or cycler.due_stop()
@@ -189,13 +217,31 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
         if cycler.has_stopped() or caps.reached(history):
             return
         try:
-            cycle = cycler.next(caps.trials and caps.trials - history.trial_count)
+            cycle = cycler.next(caps.trials and caps.trials - history.trial_count, Said())
         except BudgetSpentError as error:
             log.info("%s", error)
             return
+        except DeclinedError as error:
+            if error.kind == "blocked" or (waits := waits + 1) == _MOST_WAITS:
+                return
+            _rest(controller, error.reason)
+            continue
         if cycle is None:
             raise UsageError(NOBODY_PROPOSES)
         on_cycle(cycle)
+        waits = 0
+
+
+def _rest(controller: Controller, reason: str) -> None:
+    """A person's directive or edit ends it early."""
+    campaign = controller.campaign
+    log.info("Waiting for %g s: %s", campaign.settings.wait_seconds, one_line(reason))
+    controller.derived.update()
+    until = time.monotonic() + campaign.settings.wait_seconds
+    while time.monotonic() < until and not (
+        directives.is_pending(campaign) or inbox.has_edit(campaign)
+    ):
+        time.sleep(0.2)
 
 
 def _try_the_bar(controller: Controller, cycler: _Cycler) -> None:
@@ -230,7 +276,7 @@ def _check_it_can_end(controller: Controller, caps: Caps) -> None:
         budget.trials,
         budget.hours,
     ]
-    if settings.models:
+    if settings.models or goal.model.roles:
         ends += [settings.max_tokens, settings.max_cost, budget.tokens, budget.dollars]
     if caps.early_stop:
         needed = {"holdout": goal.wants_holdout, "probe": goal.bar.probe_gap is not None}

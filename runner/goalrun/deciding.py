@@ -5,7 +5,7 @@ import math
 from goalrun.confirming import confirm
 from goalrun.controller import Controller
 from goalrun.goal.model import Goal
-from goalrun.records.history import Cycle, History, Trial
+from goalrun.records.history import A_PERSON, Cycle, History, Trial
 
 
 def decide(controller: Controller, cycle: Cycle) -> Trial | None:
@@ -25,7 +25,8 @@ def decide(controller: Controller, cycle: Cycle) -> Trial | None:
         if kept := next((trial for trial in cycle.trials if trial.holds), None):
             return kept
         # Each noisy comparison is another chance to keep luck, so a cycle gets one.
-        if any(trial.gains for trial in cycle.trials):
+        # A person who has said no is not asked about the runner-up.
+        if any(trial.gains or trial.rule == A_PERSON for trial in cycle.trials):
             return None
         contenders = [
             trial
@@ -46,6 +47,6 @@ def _floor_for_simpler(goal: Goal, history: History, cycle: Cycle) -> float:
     """The lowest merit at which a simpler trial replaces the incumbent."""
     if cycle.began.orders.clean_up:
         return -math.inf
-    if history.is_noisy:
+    if history.is_noisy or goal.pairwise:
         return math.inf  # a tie cannot be shown
     return history.merit(cycle.before.line) - goal.min_gain * cycle.began.orders.simplify

@@ -6,6 +6,11 @@ class GoalrunError(Exception):
 
     exit_code: int
 
+    @property
+    def details(self) -> dict[str, object]:
+        """What --json prints beside the message."""
+        return {}
+
 
 class UsageError(GoalrunError):
     """Bad usage, goal or harness."""
@@ -17,6 +22,10 @@ class VoidError(GoalrunError):
     """Something frozen has changed, so no score means anything."""
 
     exit_code = 3
+
+    @property
+    def details(self) -> dict[str, object]:
+        return {"status": "void"}
 
 
 class RefusedError(GoalrunError):

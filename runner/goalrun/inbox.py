@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from goalrun.campaign import Campaign
 from goalrun.locking import wait_for_lock
+from goalrun.proposers.working_tree import Said
 from goalrun.records.history import HANDED_IN, Cycle
 from goalrun.storage import vault as vaults
 
@@ -19,8 +20,7 @@ log = logging.getLogger(__name__)
 
 class Edit(msgspec.Struct):
     solution: str
-    message: str | None
-    next_hypothesis: str | None
+    said: Said
 
 
 def _path(campaign: Campaign) -> Path:
@@ -41,6 +41,10 @@ def take(campaign: Campaign) -> Edit | None:
     return edit
 
 
+def has_edit(campaign: Campaign) -> bool:
+    return _path(campaign).exists()
+
+
 def _is_open(campaign: Campaign) -> bool:
     try:
         with FileLock(_path(campaign).with_suffix(".lock"), timeout=0.1):  # outlasts another look
@@ -49,7 +53,7 @@ def _is_open(campaign: Campaign) -> bool:
         return True
 
 
-def hand_in(campaign: Campaign, message: str | None, next_hypothesis: str | None) -> Cycle | None:
+def hand_in(campaign: Campaign, said: Said) -> Cycle | None:
     """The cycle that judged the working solution, or None if it is no edit or no run took it."""
     history = campaign.history
     if (
@@ -63,7 +67,7 @@ def hand_in(campaign: Campaign, message: str | None, next_hypothesis: str | None
     if (known := history.tried.get(tree.hash)) and known.status == "kept":
         return None
     seen = len(history.cycles)
-    vaults.save(_path(campaign), Edit(campaign.store.put(tree), message, next_hypothesis))
+    vaults.save(_path(campaign), Edit(campaign.store.put(tree), said))
     log.info("A run is under way. It will take this edit when its cycle ends.")
     while True:
         is_open = _is_open(campaign)

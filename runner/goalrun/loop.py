@@ -6,6 +6,7 @@ cycle is the same code as starting one.
 
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from random import Random
@@ -16,10 +17,17 @@ from goalrun.controller import Controller
 from goalrun.deciding import decide
 from goalrun.errors import BudgetSpentError
 from goalrun.probe.probing import probe
-from goalrun.proposers.base import NoProposal, Plan, Proposal, Proposer
+from goalrun.proposers.base import (
+    NO_HYPOTHESIS,
+    DeclinedError,
+    NoProposal,
+    Plan,
+    Proposal,
+    Proposer,
+)
 from goalrun.records import events
-from goalrun.records.history import BY_HAND, HANDED_IN, Cycle
-from goalrun.rules.entropy import orders_for
+from goalrun.records.history import BY_HAND, HANDED_IN, Cycle, Trial
+from goalrun.rules.repetition import REPEATS, is_repeated
 from goalrun.search.base import Pick
 from goalrun.search.population import Population
 from goalrun.search.schedule import next_strategy
@@ -31,7 +39,10 @@ _LONGEST_EDIT = 1800  # seconds; a longer wait between cycles is a break, not ac
 
 
 class Loop:
-    def __init__(self, controller: Controller) -> None:
+    def __init__(
+        self, controller: Controller, may_keep: Callable[[Trial], bool] = lambda _: True
+    ) -> None:
+        self._may_keep = may_keep
         self._controller = controller
         self._campaign = controller.campaign
         self._history = controller.history
@@ -42,12 +53,12 @@ class Loop:
         proposer: Proposer,
         tree: Snapshot,
         most_trials: int | None,
+        orders: events.Orders,
         strategy: str | None = None,
     ) -> None:
         """`strategy` is given for a cycle that no search plans."""
         campaign, settings = self._campaign, self._campaign.settings
         campaign.store.put(tree, campaign.solution_of(self._history.incumbent))
-        orders = orders_for(campaign.goal, self._history)
         self._record(
             events.CycleBegan(
                 proposer=proposer.name,
@@ -56,9 +67,11 @@ class Loop:
                 seed=settings.seed,
                 tree=tree.hash,
                 orders=orders,
-                strategy=strategy or next_strategy(settings.search, self._history, orders),
-                tuning=proposer.searches and settings.tuning and not campaign.goal.is_long,
+                strategy=strategy
+                or next_strategy(settings.search, self._history, orders, campaign.goal.pairwise),
+                tuning=proposer.searches and settings.tuning and not campaign.goal.is_costly,
                 most_trials=most_trials,
+                confirmed=settings.confirm or "keep" in campaign.goal.confirm,
             )
         )
 
@@ -69,24 +82,39 @@ class Loop:
         began = time.monotonic() - controller.paused_seconds - self._editing_seconds(cycle)
         controller.lab.pool(controller.frozen)  # no sandbox, no spending
         trials = Trials(controller, cycle)
-        if proposer:
-            self._propose(cycle, proposer, trials)
-        trials.drain()
         is_deciding = any(it.runs > 1 or (it.runs and it.rule) for it in cycle.trials)
+        if proposer and not is_deciding:
+            try:
+                self._propose(cycle, proposer, trials)
+            except DeclinedError as error:
+                controller.book_relayed_calls()
+                self._record(events.Declined(error.kind, error.reason, self._seconds_since(began)))
+                controller.commit()
+                raise
+        trials.drain()
         if cycle.began.tuning and len(cycle.trials) >= cycle.began.size and not is_deciding:
             from goalrun.tuning.tuner import tune
 
             tune(campaign, cycle, trials, Random(f"{cycle.began.seed}.{cycle.number} tuning"))
         kept, probed = decide(controller, cycle), None
+        if kept and not self._may_keep(kept):
+            kept = None
         if kept:
             probed = probe(controller, controller.frozen, campaign.solution_of(kept), kept.line)
         if proposer and not cycle.reflection and (reflection := proposer.reflect(cycle)):
             self._record(reflection)
         controller.verify_frozen()
-        seconds = round(time.monotonic() - controller.paused_seconds - began, 3)
+        seconds = self._seconds_since(began)
+        if campaign.goal.is_long:  # its jobs may have run while no controller did
+            seconds = max(seconds, *(it.seconds * it.runs for it in cycle.trials))
+        controller.book_relayed_calls()
         self._record(events.CycleEnded(kept.number if kept else None, seconds, probed))
         controller.commit()
+        campaign.jobs.retire()
         return cycle
+
+    def _seconds_since(self, began: float) -> float:
+        return round(time.monotonic() - self._controller.paused_seconds - began, 3)
 
     def _editing_seconds(self, cycle: Cycle) -> float:
         """A person or their agent works between the commands."""
@@ -102,7 +130,8 @@ class Loop:
                 busy = [future for _, future in coming if not future.done()]
                 if coming and coming[0][1].done():
                     pick, future = coming.popleft()
-                    trials.add(future.result(), pick.parent.number)
+                    self._refuse_if_repeated(cycle, proposal := future.result())
+                    trials.add(proposal, pick.parent.number)
                 elif waiting and len(busy) < proposer.at_once:
                     slot, pick = waiting.popleft()
                     ask = partial(proposer.propose, self._plan(cycle, slot, pick, trials))
@@ -111,8 +140,18 @@ class Loop:
                     wait(busy, return_when="FIRST_COMPLETED")
         except Exception as error:
             wait([future for _, future in coming])  # what has been paid for is recorded
-            if not (isinstance(error, BudgetSpentError) and cycle.trials):
+            if not (isinstance(error, BudgetSpentError | DeclinedError) and cycle.trials):
                 raise
+
+    def _refuse_if_repeated(self, cycle: Cycle, proposal: Proposal | NoProposal) -> None:
+        is_checked = self._campaign.goal.is_long and cycle.began.sandboxed
+        if is_checked and isinstance(proposal, Proposal) and not cycle.began.orders.directive:
+            words = "" if proposal.hypothesis == NO_HYPOTHESIS else proposal.hypothesis
+            if is_repeated(self._history, words, proposal.solution.hash):
+                raise DeclinedError(
+                    "wait",
+                    f"the same plan has made no progress in {REPEATS} cycles: {proposal.hypothesis}",
+                )
 
     def _picks(self, cycle: Cycle) -> list[Pick]:
         began = cycle.began

@@ -48,6 +48,30 @@ class Settings(msgspec.Struct, frozen=True):
     tuning: bool = True
     search: str = "adaptive"
     memory: str | None = None
+    agent: str | None = None
+    agent_packages: tuple[str, ...] = ()
+    agent_image: str | None = None
+    agent_seconds: float = 1800
+    agent_scores: int | None = None
+    scoring_model: str | None = None
+    gpus: str | int | tuple[str | int, ...] = ()
+    share_gpus: bool = False
+    keep_checkpoints: int = 3
+    wait_seconds: float = 300
+    confirm: bool = False
+    branch: str | None = None
+    unattended: bool = False  # set by the commands that run all night
+
+    @property
+    def patience(self) -> float:
+        """How long a model's outage is waited out."""
+        usual = 900 if self.unattended else 20
+        return usual if self.outage_seconds is None else self.outage_seconds
+
+    @property
+    def gpu_names(self) -> tuple[str, ...]:
+        given = self.gpus if isinstance(self.gpus, tuple) else [self.gpus]
+        return tuple(name for it in given for name in str(it).replace(",", " ").split())
 
     @property
     def models(self) -> list[Model]:
@@ -56,13 +80,14 @@ class Settings(msgspec.Struct, frozen=True):
 
     @property
     def reflecting_model(self) -> Model:
-        models = self.models
-        name = self.reflector or models[0].name
-        return next((it for it in models if it.name == name), None) or self._completed(name)
+        return self.model_named(self.reflector or self.models[0].name)
+
+    def model_named(self, name: str) -> Model:
+        return next((it for it in self.models if it.name == name), None) or self._completed(name)
 
     @property
     def memory_kind(self) -> str:
-        return self.memory or ("reflections" if self.models else "recent")
+        return self.memory or ("reflections" if self.models and not self.agent else "recent")
 
     def _completed(self, model: str | Model) -> Model:
         model = Model(model) if isinstance(model, str) else model

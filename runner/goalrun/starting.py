@@ -5,26 +5,30 @@ import time
 
 import msgspec
 
+from goalrun.asking import confirm_eval
 from goalrun.campaign import Campaign
+from goalrun.confirming import note_job
 from goalrun.controller import Controller
 from goalrun.controls import check_controls
 from goalrun.errors import UsageError, VoidError
 from goalrun.gates.base import Candidate, Gate, first_rejection
 from goalrun.gates.choose import gates_for
 from goalrun.genome import genome_of
-from goalrun.goal.load import NEVER_MEETS, layout_problems
+from goalrun.goal.load import layout_problems, unmet_needs
 from goalrun.goal.model import Goal
 from goalrun.probe.probing import probe
 from goalrun.records import events
 from goalrun.records.describe import number, score_in_words
 from goalrun.rules.noise import mean_score
 from goalrun.scoring.generate import generate_splits
-from goalrun.scoring.measurement import Failure
+from goalrun.scoring.measurement import Failure, Measurement, Task
 from goalrun.scoring.score_line import Score, shortfall
+from goalrun.storage import datasets
 from goalrun.storage.freeze import Epoch
 from goalrun.storage.sealing import undone_unless
 from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import digest_of, is_within
+from goalrun.text import some
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +64,22 @@ def begin_epoch(controller: Controller, reason: str, from_tree: bool = False) ->
 
 
 def survey(campaign: Campaign, number: int = 0, reason: str = "") -> Epoch:
-    return campaign.freezer.survey(number, reason, filter(None, [campaign.goal.dockerfile]))
+    goal = campaign.goal
+    for source in datasets.mounts_of(campaign.root, goal.datasets).values():
+        datasets.check_readable(source)
+    extra = [*filter(None, [goal.dockerfile]), *datasets.frozen_paths(goal.datasets)]
+    epoch = campaign.freezer.survey(number, reason, extra)
+    if goal.datasets:
+        campaign.vault.prepare()
+        campaign.freezer.save_checksums()  # a kill must not cost all that hashing again
+    return epoch
 
 
 def check_layout(campaign: Campaign) -> None:
     goal = campaign.goal
-    problems = layout_problems(campaign.root, goal)
-    if not goal.meets_solution:
-        problems.append(NEVER_MEETS)
-    if problems:
+    if problems := layout_problems(campaign.root, goal) + unmet_needs(goal):
         raise UsageError("\n".join(problems))
+    datasets.check(campaign.root, goal.datasets, goal.solution, campaign.vault.path)
 
 
 def harness_fault(failure: Failure) -> UsageError:
@@ -93,18 +103,24 @@ def _starting_solution(campaign: Campaign, from_tree: bool) -> Snapshot:
 
 
 def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
-    campaign, goal, began = controller.campaign, controller.campaign.goal, time.monotonic()
-    _check_splits(epoch)
+    campaign, goal, began = (
+        controller.campaign,
+        controller.campaign.goal,
+        time.monotonic() - controller.paused_seconds,
+    )
+    _check_splits(goal, epoch)
     _pass_gates(gates_for(campaign, epoch, None), solution)
     lab = controller.lab
+    confirm_eval(controller, epoch)
     log.info("Scoring the baseline")
-    score, noisy, runs = _repeated_score(controller, epoch, solution)
+    runs = _baseline_runs(controller, epoch, solution)
+    score, noisy = _settled_score(goal, [_required(it.result) for it in runs])
     if goal.anti_goals.identifiers and score.cases:  # only now are the cases' names known
         _pass_gates(
             [it for it in gates_for(campaign, epoch, score) if it[0] == "identifiers"], solution
         )
     _check_scale(goal, score)
-    check_controls(controller, epoch, score)
+    check_controls(controller, epoch, solution, score)
     probed = probe(controller, epoch, solution, score, is_baseline=True)
     if probed and probed.flag != "steady":
         log.warning(
@@ -113,10 +129,12 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     campaign.freezer.verify(epoch)
     epoch.holdout_budget = goal.holdout
     epoch.images[lab.engine.name] = lab.engine.image
+    epoch.packages, epoch.model = lab.package_versions, lab.model
     campaign.store.put(solution)
     genome = genome_of(solution)
     campaign.freezer.commit(epoch)
     controller.epoch = epoch
+    controller.book_relayed_calls()
     controller.record(
         events.Baselined(
             epoch=epoch.number,
@@ -129,15 +147,21 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             minimise=goal.minimise,
             solution=solution.hash,
             score=score,
-            seconds=round(time.monotonic() - began, 3),
+            seconds=round(
+                max(time.monotonic() - controller.paused_seconds - began, runs[0].seconds), 3
+            ),
             noisy=noisy,
-            runs=runs,
+            runs=len(runs),
             probe=probed,
             complexity=genome.complexity,
             form=genome.form,
+            model=lab.model,
         )
     )
+    for run in runs:
+        note_job(controller, controller.history.baseline, run)
     controller.commit()
+    campaign.jobs.retire()
     controller.derived.update()
     log.info("Baseline: %s", score_in_words(score, goal.wall))
 
@@ -156,6 +180,11 @@ def _check_scale(goal: Goal, score: Score) -> None:
             f"The bar is on {goal.bar.metric}, which the scorer gives as one category and not as "
             "its composite. Write `Composite >= …` and `No category < …`, or change the composite."
         )
+    if unknown := [it for it in goal.priorities if it not in score.categories]:
+        raise UsageError(
+            f"`priorities` names {some(unknown)}, and the scorer's categories are "
+            f"{some(score.categories, 12) or 'none'}. Use those."
+        )
     if (goal.bar.composite or 0) >= 10 and 0 < score.composite <= 1:
         log.warning(
             "The bar is %g and the baseline scores %g. Is the bar missing a %%?",
@@ -164,7 +193,9 @@ def _check_scale(goal: Goal, score: Score) -> None:
         )
 
 
-def _check_splits(epoch: Epoch) -> None:
+def _check_splits(goal: Goal, epoch: Epoch) -> None:
+    if goal.pairwise and epoch.has_split("probe"):
+        raise UsageError("A `pairwise` score is relative, so a probe could show no gap. Use none.")
     for split in filter(epoch.has_split, ("probe", "holdout")):
         for part in ("inputs", "answers")[: 1 + epoch.has_split("dev/answers")]:
             if not epoch.has_split(f"{split}/{part}"):
@@ -178,19 +209,22 @@ def _pass_gates(gates: list[tuple[str, Gate]], solution: Snapshot) -> None:
         raise UsageError(f"The baseline was rejected: {rejection.reason}.")
 
 
-def _repeated_score(
-    controller: Controller, epoch: Epoch, solution: Snapshot
-) -> tuple[Score, bool, int]:
-    """The baseline's score, whether it is noisy, and the runs that it took to learn."""
+def _baseline_runs(controller: Controller, epoch: Epoch, solution: Snapshot) -> list[Measurement]:
     goal, pool = controller.campaign.goal, controller.lab.pool(epoch)
-    scores = [_required(pool.measure(solution, screening="audit").result)]
-    if not goal.pairs:
-        return scores[0], False, 1
-    if goal.is_long:
-        log.info("Running the baseline again, to see whether it repeats")
-    scores.append(_required(pool.measure(solution, controller.fresh_seed("baseline")).result))
-    if scores[0].repeats(scores[1]):
-        return scores[0], False, 2
+    runs = [pool.measure(Task(solution, "the baseline", screening="audit"))]
+    if goal.pairs and runs[0].score:
+        if goal.is_long:
+            log.info("Running the baseline again, to see whether it repeats")
+        runs.append(
+            pool.measure(Task(solution, "the baseline again", controller.fresh_seed("baseline")))
+        )
+    return runs
+
+
+def _settled_score(goal: Goal, scores: list[Score]) -> tuple[Score, bool]:
+    """The baseline's score, and whether it is noisy."""
+    if scores[0].repeats(scores[-1]):
+        return scores[0], False
     both = " and ".join(number(score.composite) for score in scores)
     if goal.deterministic or shortfall(scores[1], scores[0]):
         raise UsageError(
@@ -201,7 +235,7 @@ def _repeated_score(
     log.info(
         "The baseline does not repeat (%s). Each gain will cost %d more runs.", both, 2 * goal.pairs
     )
-    return mean_score(scores), True, 2
+    return mean_score(scores), True
 
 
 def _required(result: Score | Failure) -> Score:

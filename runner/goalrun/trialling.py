@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from goalrun.confirming import as_event
 from goalrun.controller import Controller
 from goalrun.gates.base import Candidate, Rejection, first_rejection
-from goalrun.gates.shape import structural_change
+from goalrun.gates.choose import gates_ordered
 from goalrun.genome import Genome, genome_of
 from goalrun.proposers.base import NoProposal, Proposal
 from goalrun.records import events
 from goalrun.records.describe import number, outcome_in_words
 from goalrun.records.history import Cycle, Trial
-from goalrun.scoring.measurement import PASSED_LIMIT, Measurement, Screening
+from goalrun.scoring.earlier import rival_for
+from goalrun.scoring.measurement import PASSED_LIMIT, Measurement, Screening, Task
 from goalrun.scoring.score_line import residuals_of
 from goalrun.storage.snapshots import Snapshot
 
@@ -56,8 +57,11 @@ class Trials:
             if proposal.prompt:
                 origin = replace(origin, prompt=store.put(proposal.prompt))
             why = proposal.hypothesis, proposal.next_hypothesis
+            criteria = proposal.criteria or self._usual_criteria()
             self._record(
-                events.Proposed(stored, parent, *why, origin, genome.complexity, genome.form)
+                events.Proposed(
+                    stored, parent, *why, origin, genome.complexity, genome.form, criteria
+                )
             )
         trial = self._cycle.trials[-1]
         self._forms.setdefault(trial.form, trial)
@@ -83,6 +87,12 @@ class Trials:
         while self._in_flight:
             self._collect()
 
+    def _usual_criteria(self) -> str | None:
+        if not self._campaign.goal.is_long:
+            return None
+        way = "below" if self._history.epoch.minimise else "above"
+        return f"A dev composite {way} {number(self._cycle.before.line.composite)}, twice."
+
     def _solution(self, trial: int) -> Snapshot:
         return self._campaign.solution_of(self._history.trials[trial])
 
@@ -101,10 +111,10 @@ class Trials:
             return
         solution = solution or self._solution(trial.number)
         parent, baseline = self._solution(trial.parent), self._solution(history.baseline.number)
-        stall_gate = [("stall", structural_change)] if self._cycle.began.orders.structural else []
+        ordered = gates_ordered(self._campaign.goal, self._cycle.began.orders)
         candidate = Candidate(solution, parent, baseline, trial.complexity)
         if rejection := first_rejection(
-            [*controller.gates, *stall_gate], candidate
+            [*controller.gates, *ordered], candidate
         ) or self._duplicate(trial):
             self._record(events.Rejected(trial.number, rejection.rule, rejection.reason))
         elif known := list(self._known_result(trial)):
@@ -115,9 +125,12 @@ class Trials:
             # A tuner needs every score, and its skeleton has been through the stages.
             screening: Screening = "audit" if trial.number % AUDIT_EVERY == 0 else "screen"
             screening = "lint" if trial.origin.tunes is not None else screening
-            self._in_flight.append(
-                (trial, controller.lab.pool(controller.frozen).submit(solution, seed, screening))
+            if self._campaign.goal.is_long:
+                controller.commit()  # what is claimed is on record before the job can say anything
+            task = Task(
+                solution, f"trial {trial.number}", seed, screening, rival_for(self._campaign)
             )
+            self._in_flight.append((trial, controller.lab.pool(controller.frozen).submit(task)))
 
     def _duplicate(self, trial: Trial) -> Rejection | None:
         first = self._forms[trial.form]

@@ -5,13 +5,16 @@ from goalrun.controller import open_lab
 from goalrun.errors import UsageError
 from goalrun.gates.base import Candidate, first_rejection
 from goalrun.gates.choose import gates_for
-from goalrun.scoring.measurement import Failure
+from goalrun.scoring.earlier import rival_for
+from goalrun.scoring.measurement import Failure, Task
 from goalrun.scoring.score_line import Score, shortfall
 from goalrun.starting import check_layout, harness_fault, survey
 
 
-def try_working_solution(campaign: Campaign) -> Score | Failure:
+def try_working_solution(campaign: Campaign, part: str | None = None) -> Score | Failure:
     history, frozen = campaign.history, campaign.freezer.current()
+    if part and not history.started:
+        raise UsageError("The baseline comes first, on all of dev. Run `goalrun start`.")
     if frozen:
         campaign.freezer.verify(frozen)
     else:
@@ -29,7 +32,8 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
     ):
         return Failure(f"it would be rejected: {rejection.reason}")
     with open_lab(campaign, frozen) as lab:
-        result = lab.pool(epoch).measure(solution, screening="lint").result
+        task = Task(solution, "a try", screening="lint", earlier=rival_for(campaign), slice=part)
+        result = lab.pool(epoch).measure(task).result
     campaign.freezer.verify(epoch)
     campaign.freezer.save_checksums()
     if isinstance(result, Failure):
@@ -38,6 +42,6 @@ def try_working_solution(campaign: Campaign) -> Score | Failure:
             raise UsageError(f"{harness_fault(result)}{hint if campaign.goal.generate else ''}")
         if result.scorer_log:
             campaign.vault.keep_scorer_log("the working solution", result.scorer_log)
-    elif history.started and (missing := shortfall(result, history.epoch.score)):
+    elif history.started and not part and (missing := shortfall(result, history.epoch.score)):
         return Failure(missing)
     return result

@@ -3,6 +3,7 @@
 import logging
 import posixpath
 from collections.abc import Iterator
+from functools import partial
 
 from goalrun.certifying.fresh import on_fresh_data
 from goalrun.certifying.novelty import novelty
@@ -13,7 +14,8 @@ from goalrun.goal.model import Goal
 from goalrun.records.describe import NO_WALL, summary_of
 from goalrun.records.events import Certified, Finding
 from goalrun.records.history import History
-from goalrun.scoring.measurement import Failure
+from goalrun.scoring.earlier import rival_for
+from goalrun.scoring.measurement import Failure, Task
 from goalrun.scoring.score_line import Score
 from goalrun.storage.freeze import Views
 
@@ -66,11 +68,11 @@ def _measured(controller: Controller, name: str, views: Views) -> Runs:
     log.info("Checking on %s, in new sandboxes", name)
     known = {it: stand_in(campaign, it) for it in campaign.goal.certify.known_methods}
     with controller.lab.new_pool(views, campaign.goal.by_checker) as pool:
-        incumbent = pool.submit(campaign.solution_of(history.incumbent))
-        baseline = (
-            incumbent if name == "dev" else pool.submit(campaign.solution_of(history.baseline))
-        )
-        others = {path: pool.submit(solution) for path, solution in known.items()}
+        task = partial(Task, title="the certificate", earlier=rival_for(campaign, on_dev=False))
+        incumbent = baseline = pool.submit(task(campaign.solution_of(history.incumbent)))
+        if name != "dev":
+            baseline = pool.submit(task(campaign.solution_of(history.baseline)))
+        others = {path: pool.submit(task(solution)) for path, solution in known.items()}
         runs = Runs(
             name,
             incumbent.result().result,

@@ -9,9 +9,10 @@ from goalrun.errors import UsageError
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.events import Finding, HoldoutResult
 from goalrun.rules.bar import score_checks
+from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.generate import run_generator
 from goalrun.scoring.hidden import keep_in_vault, public_part
-from goalrun.scoring.measurement import Failure, Measurement
+from goalrun.scoring.measurement import Failure, Measurement, Task
 from goalrun.scoring.score_line import Score
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ def on_fresh_data(controller: Controller) -> Finding:
         pool.warm_up(solutions[0])  # so that an engine that is down costs no call
         charge = ledger.charge(f"fresh {secrets.token_hex(16)}", goal.bar)
         log.info("Checking on freshly generated data. That costs one holdout call.")
-        runs = [pool.measure(it, controller.fresh_seed(f"fresh {charge}")) for it in solutions]
+        seed, rival = controller.fresh_seed(f"fresh {charge}"), rival_for(campaign, on_dev=False)
+        runs = [pool.measure(Task(it, "fresh data", seed, earlier=rival)) for it in solutions]
     ours, theirs = (_aggregates(controller, it) for it in runs)
     ledger.settle(charge, HoldoutResult(ours if isinstance(ours, Score) else None))
     finding = against_baseline(

@@ -37,8 +37,22 @@ def _shared_options() -> _Parser:
     return options
 
 
-def _search_options() -> _Parser:
+def _scoring_options() -> _Parser:
     options = _Parser(add_help=False)
+    add = options.add_argument
+    add("--gpus", metavar="IDS", type=_text, help="those that may be used, such as 0,2")
+    add(
+        "--scoring-model", metavar="NAME", type=_text, help="for a solution or judge that calls one"
+    )
+    add("--max-tokens", metavar="N", type=_at_least(1, int), help="cap the campaign's tokens")
+    add("--max-cost", metavar="USD", type=_at_least(1e-9, float), help="cap the campaign's cost")
+    add("--input-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
+    add("--output-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
+    return options
+
+
+def _search_options() -> _Parser:
+    options = _Parser(add_help=False, parents=[_scoring_options()])
     add = options.add_argument
     add(
         "--model",
@@ -65,15 +79,18 @@ def _search_options() -> _Parser:
         help="do not tune constants",
     )
     add("--temperature", metavar="T", type=_at_least(0, float))
-    add("--max-tokens", metavar="N", type=_at_least(1, int), help="cap the campaign's tokens")
-    add("--max-cost", metavar="USD", type=_at_least(1e-9, float), help="cap the campaign's cost")
-    add("--input-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
-    add("--output-price", metavar="USD", type=_at_least(0, float), help="per million tokens")
+    add(
+        "--agent",
+        metavar="COMMAND",
+        type=_text,
+        help="let it propose, in a sandbox; or mini-swe-agent",
+    )
+    add("--confirm", action="store_true", default=None, help="ask before anything is kept")
     return options
 
 
 def parser() -> argparse.ArgumentParser:
-    shared, search = _shared_options(), _search_options()
+    shared, scoring, search = _shared_options(), _scoring_options(), _search_options()
     top = _Parser(
         "goalrun",
         description="Runs the campaign in the current folder, and enforces its goal.md.",
@@ -90,20 +107,22 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "start a campaign from a template")
     init.add_argument("folder", nargs="?", default=".", metavar="DIR")
-    init.add_argument("--template", metavar="NAME", help="capset, circles, law or ledger")
+    init.add_argument("--template", metavar="NAME", help="leave it out to see the names")
     command("check", "validate goal.md and list what is enforced")
     seal = command("seal", "copy answers or a hidden split into the vault")
     seal.add_argument("split", choices=["dev", "probe", "holdout"])
     seal.add_argument("--inputs", metavar="DIR")
     seal.add_argument("--answers", metavar="DIR")
-    command("score", "score the working solution on dev, and keep nothing")
-    command("start", "freeze the campaign and score the baseline")
+    score = command("score", "score the working solution on dev, and keep nothing", scoring)
+    score.add_argument("--slice", metavar="TEXT", type=_text, help="a part of dev, for debugging")
+    command("start", "freeze the campaign and score the baseline", scoring)
     command("brief", "say what the next cycle must attempt")
     cycle = command("cycle", "run one cycle: your edit, or else the proposer's", search)
     cycle.add_argument(
         "-m", "--message", metavar="TEXT", type=_text, help="what you changed and why"
     )
     cycle.add_argument("--next", metavar="TEXT", type=_text, help="what you would try next")
+    cycle.add_argument("--expect", metavar="TEXT", type=_text, help="what would count as success")
     run = command("run", "run cycles until a stop or a cap; run it again to resume", search)
     run.add_argument("--cycles", metavar="N", type=_at_least(0, int), help="the campaign's total")
     run.add_argument("--trials", metavar="N", type=_at_least(0, int), help="the campaign's total")
@@ -112,8 +131,21 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="use the whole cap: ignore the bar, saturation and the spiral, and spend no holdout call",
     )
-    command("accept", "spend one holdout call on the incumbent, and judge it against the bar")
-    certify = command("certify", "check the incumbent independently, and say what is certified")
+    command(
+        "accept", "spend one holdout call on the incumbent, and judge it against the bar", scoring
+    )
+    for name, does in (("approve", "say yes to"), ("reject", "say no to")):
+        answer = command(name, f"{does} the question that is waiting", search)
+        answer.add_argument("hash", nargs="?", type=_text, help="of what you were shown")
+        answer.add_argument("-m", "--message", metavar="TEXT", type=_text, default="", help="why")
+    command("steer", "lead the next cycle, and only that").add_argument("text", type=_text)
+    logs = command("logs", "print the latest job's or agent's output")
+    logs.add_argument("-f", "--follow", action="store_true", help="and what comes after it")
+    stop = command("stop", "stop the running command, and say which jobs go on")
+    stop.add_argument("--cancel", action="store_true", help="end those too")
+    certify = command(
+        "certify", "check the incumbent independently, and say what is certified", scoring
+    )
     certify.add_argument(
         "--fresh", action="store_true", help="also on new hidden data; costs a holdout call"
     )
@@ -126,6 +158,8 @@ def parser() -> argparse.ArgumentParser:
         "--seeds", metavar="N", type=_at_least(2, int), default=5, help="default 5"
     )
     command("elites", "list the solutions that were kept, by label")
+    versions = command("versions", "write the kept solutions and their scores to a new folder")
+    versions.add_argument("--out", metavar="DIR", required=True)
     traces = command("traces", "write a model's successful dev exchanges as chat JSON Lines")
     traces.add_argument("--out", metavar="FILE", required=True)
     command("status", "say where the campaign stands")
@@ -135,7 +169,7 @@ def parser() -> argparse.ArgumentParser:
         "name", nargs="?", metavar="TRIAL_LABEL_OR_HASH", help="default: the last lost edit"
     )
     restore.add_argument("--list", action="store_true", help="list the edits that were put aside")
-    epoch = command("epoch", "freeze the campaign again after a deliberate change")
+    epoch = command("epoch", "freeze the campaign again after a deliberate change", scoring)
     epoch.add_argument("-m", "--reason", metavar="TEXT", type=_text, required=True)
     epoch.add_argument(
         "--from-working",

@@ -10,10 +10,11 @@ from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result
 from goalrun.errors import UsageError, VoidError
-from goalrun.goal.load import NEVER_MEETS, layout_problems, load_spec
+from goalrun.goal.load import layout_problems, load_spec, unmet_needs
 from goalrun.goal.model import Clause, HoldoutBudget
 from goalrun.holdout.ledger import USUAL_BUDGET
 from goalrun.records.describe import NO_WALL
+from goalrun.storage import datasets
 from goalrun.text import one_line
 
 
@@ -23,6 +24,7 @@ def check(arguments: Namespace) -> Result:
     load_spec(campaign.root)
     if problems := layout_problems(campaign.root, goal):
         raise UsageError("\n".join(problems))
+    datasets.check(campaign.root, goal.datasets, goal.solution, campaign.vault.path)
     missing = _missing_splits(campaign)
     clauses = [_as_it_stands(clause, missing) for clause in goal.clauses]
     notes = list(_notes(campaign, missing))
@@ -67,8 +69,7 @@ def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
             campaign.freezer.verify(epoch)
         except VoidError as error:  # still listed, so that a revision can be read before its epoch
             yield str(error)
-    if not goal.meets_solution:
-        yield f"It cannot start yet. {NEVER_MEETS}"
+    yield from (f"It cannot start yet. {it}" for it in unmet_needs(goal))
     if not goal.wall:
         yield f"There is {NO_WALL}, so it could read the answers or patch the scorer."
     if "probe" in missing:
@@ -81,5 +82,7 @@ def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
         yield "With no bar, no score can be called good enough."
     if not (campaign.root / "spec.md").is_file():
         yield "With no spec.md, nothing but the scorer says what a right answer is."
-    if not goal.pairs:
+    if goal.pairwise:
+        yield "Scores are pairwise: they order this campaign's solutions, and mean nothing outside it."
+    elif not goal.pairs:
         yield "This job is long: a gain is run once more, which cannot rule out noise. `repeats` can."

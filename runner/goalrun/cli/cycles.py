@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from goalrun import cycling, inbox, starting
-from goalrun.brief import next_brief, orders_in_words
+from goalrun.brief import next_brief, next_orders, orders_in_words
 from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign, open_to_start, warn_of_an_edit
 from goalrun.cli.output import Result, as_json
@@ -13,6 +13,8 @@ from goalrun.controller import controlling
 from goalrun.errors import UsageError
 from goalrun.holdout import accepting
 from goalrun.holdout.ledger import Ledger
+from goalrun.proposers.base import DeclinedError
+from goalrun.proposers.working_tree import Said
 from goalrun.records.describe import (
     against_parent,
     cycle_in_words,
@@ -21,7 +23,6 @@ from goalrun.records.describe import (
     verdict_lines,
 )
 from goalrun.records.history import Cycle, History
-from goalrun.rules.entropy import orders_for
 from goalrun.scoring.measurement import Failure
 from goalrun.text import one_line
 from goalrun.trying import try_working_solution
@@ -31,11 +32,12 @@ log = logging.getLogger(__name__)
 
 def score(arguments: Namespace) -> Result:
     campaign = open_campaign(arguments)
-    result = try_working_solution(campaign)
+    result = try_working_solution(campaign, arguments.slice)
     if isinstance(result, Failure):
         log.error("The solution failed: %s", result.reason)
         return Result({"error": result.reason, "status": "failed"}, "", exit_code=1)
-    line = score_data(result, campaign.goal.wall)
+    line = score_data(result, campaign.goal.wall) or {}
+    line |= {"slice": arguments.slice} if arguments.slice else {}
     return Result(line, as_json(line))
 
 
@@ -58,16 +60,28 @@ def epoch(arguments: Namespace) -> Result:
 
 def cycle(arguments: Namespace) -> Result:
     campaign = open_to_start(arguments)
-    if not (ended := inbox.hand_in(campaign, arguments.message, arguments.next)):
-        with controlling(campaign) as controller:
-            ended = cycling.one_cycle(controller, arguments.message, arguments.next)
-    history, wall = campaign.history, campaign.goal.wall
-    best = score_data(history.incumbent.line.aggregate(), wall)
+    said = Said(arguments.message, arguments.next, arguments.expect)
+    try:
+        if not (ended := inbox.hand_in(campaign, said)):
+            with controlling(campaign) as controller:
+                ended = cycling.one_cycle(controller, said)
+    except DeclinedError as error:
+        text = f"No trial ({error.kind}): {error.reason}\n`goalrun steer TEXT` leads the next try."
+        return Result(_idle(campaign) | {"status": error.kind, "reason": error.reason}, text)
     if ended is None:
         log.info("%s", cycling.NOBODY_PROPOSES)
-        text = next_brief(campaign)
-        idle = {"cycle": history.cycle_count, "status": None, "score": None}
-        return Result({**idle, "best": best, "brief": text}, text)
+        return Result(_idle(campaign) | {"brief": (text := next_brief(campaign))}, text)
+    return cycle_result(campaign, ended)
+
+
+def _idle(campaign: Campaign) -> dict[str, object]:
+    best = score_data(campaign.history.incumbent.line.aggregate(), campaign.goal.wall)
+    return {"cycle": campaign.history.cycle_count, "status": None, "score": None, "best": best}
+
+
+def cycle_result(campaign: Campaign, ended: Cycle) -> Result:
+    history, wall = campaign.history, campaign.goal.wall
+    best = score_data(history.incumbent.line.aggregate(), wall)
     trial = history.best_of(ended)
     parent = history.trials[trial.parent or 0]
     data = {
@@ -138,6 +152,4 @@ def _what_now(campaign: Campaign) -> list[str]:
             *lines,
             f"The campaign has stopped: {history.stopped.detail}. LOG.md has the closing report.",
         ]
-    return lines + [
-        f"Next: {order}" for order in orders_in_words(orders_for(campaign.goal, history))
-    ]
+    return lines + [f"Next: {order}" for order in orders_in_words(next_orders(campaign))]

@@ -1,5 +1,6 @@
-"""`goalrun elites` and `goalrun traces`."""
+"""`goalrun elites`, `versions` and `traces`."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from goalrun.cli.output import Result, table
 from goalrun.errors import UsageError
 from goalrun.records.elites import label_of
 from goalrun.records.traces import successful_traces
+from goalrun.records.versions import write_versions
+from goalrun.storage.vault import drafting
 from goalrun.text import one_line
 
 
@@ -26,6 +29,17 @@ def elites(arguments: Namespace) -> Result:
         if it.kept
     ]
     return Result(rows, table(rows))
+
+
+def versions(arguments: Namespace) -> Result:
+    campaign, out = open_campaign(arguments), Path(arguments.out).absolute()
+    if not campaign.history.started:
+        raise UsageError("There is no version yet. Run `goalrun start` first.")
+    if os.path.lexists(out):
+        raise UsageError(f"{out} exists. Name a new folder.")
+    with drafting(out) as draft:
+        count = write_versions(campaign, draft)
+    return Result({"path": str(out), "versions": count}, f"Wrote {count} versions to {out}.")
 
 
 def traces(arguments: Namespace) -> Result:

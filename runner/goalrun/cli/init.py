@@ -13,6 +13,7 @@ from pathlib import Path
 from goalrun.cli.output import Result
 from goalrun.errors import UsageError
 from goalrun.records.logbook import HEADING
+from goalrun.settings import load_settings
 from goalrun.storage import sealing
 from goalrun.storage.trees import walk
 from goalrun.storage.vault import ID_FILE, Vault
@@ -30,6 +31,7 @@ def init(arguments: Namespace) -> Result:
     taken = {
         *(path.split("/")[0] for path in files),
         "eval",
+        *["data"] * ("\ndatasets:" in (template / "goal.md").read_text()),
         "Makefile",
         "LOG.md",
         ID_FILE,
@@ -55,6 +57,12 @@ def init(arguments: Namespace) -> Result:
     vault.claim()
     if (template / "harness/generate.py").exists():
         _make_dev(template, root, vault)
+    if load_settings(root, {}).branch and shutil.which("git"):
+        is_tracked = not subprocess.run(
+            ["git", "rev-parse"], cwd=root, capture_output=True
+        ).returncode
+        if not is_tracked:
+            subprocess.run(["git", "init", "--quiet"], cwd=root, capture_output=True)
     text = f"{root} is a new {arguments.template} campaign. There, run `make cycle`: it prints what to do."
     return Result({"path": str(root), "template": arguments.template}, text)
 
@@ -64,8 +72,9 @@ def _make_dev(template: Path, root: Path, vault: Vault) -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-I", "-B", str(template / "harness/generate.py"), "dev"]
         seed = {"GOALRUN_SEED": str(secrets.randbits(128))}
-        subprocess.run(command, cwd=folder, env=os.environ | seed, check=True)
+        subprocess.run(command, cwd=folder, env=os.environ | seed, umask=0o022, check=True)
         shutil.copytree(Path(folder, "out/dev/inputs"), root / "eval/dev")
-        if Path(folder, "out/eval").exists():  # public instances, for `certify`
-            shutil.copytree(Path(folder, "out/eval"), root / "eval", dirs_exist_ok=True)
+        for name in ("eval", "data"):  # public instances for `certify`, and a dataset
+            if Path(folder, "out", name).exists():
+                shutil.copytree(Path(folder, "out", name), root / name, dirs_exist_ok=True)
         sealing.seal_by_hand(vault, "dev", "answers", Path(folder, "out/dev/answers"))

@@ -14,7 +14,7 @@ from typing import NoReturn
 from goalrun import __version__
 from goalrun.cli.arguments import parser
 from goalrun.cli.output import Progress, Result, as_json
-from goalrun.errors import EnvironmentFaultError, GoalrunError, VoidError
+from goalrun.errors import EnvironmentFaultError, GoalrunError
 from goalrun.text import printable
 
 _INTERRUPTED = 130
@@ -34,6 +34,12 @@ _MODULES = {
     "cycle": "cycles",
     "run": "cycles",
     "accept": "cycles",
+    "approve": "answers",
+    "reject": "answers",
+    "steer": "steering",
+    "stop": "steering",
+    "logs": "steering",
+    "versions": "discoveries",
     "certify": "certify",
     "compare": "compare",
     "elites": "discoveries",
@@ -112,5 +118,4 @@ def _failure(error: BaseException) -> Result:
         # Python's own exit code, 1, would read as "measured and short".
         traceback.print_exception(error)
         error = EnvironmentFaultError("That is a fault in goalrun. Nothing recorded is lost.")
-    void = {"status": "void"} if isinstance(error, VoidError) else {}
-    return Result({"error": str(error), **void}, str(error), error.exit_code)
+    return Result({"error": str(error), **error.details}, str(error), error.exit_code)

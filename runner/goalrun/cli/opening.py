@@ -11,7 +11,8 @@ log = logging.getLogger(__name__)
 
 
 def flags_of(arguments: Namespace) -> dict[str, object]:
-    return {name: getattr(arguments, name, None) for name in Settings.__struct_fields__}
+    flags = {name: getattr(arguments, name, None) for name in Settings.__struct_fields__}
+    return flags | {"unattended": arguments.command in ("run", "compare")}
 
 
 def open_campaign(arguments: Namespace) -> Campaign:

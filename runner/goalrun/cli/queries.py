@@ -5,6 +5,7 @@ from argparse import Namespace
 import msgspec
 
 from goalrun.campaign import Campaign
+from goalrun.cli.activity import Rows, activity
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, table
 from goalrun.holdout.ledger import Ledger
@@ -26,6 +27,8 @@ def status(arguments: Namespace) -> Result:
 
 def standing(campaign: Campaign) -> Result:
     history = campaign.history
+    tokens, dollars = campaign.meter.total(campaign.reading())
+    going_on, news = activity(campaign)
     data: dict[str, object] = {
         "started": history.started,
         "cycles": history.cycle_count,
@@ -33,12 +36,15 @@ def standing(campaign: Campaign) -> Result:
         "best": None,
         "stopped": None,
         "holdout_calls_left": None,
-        "tokens": history.tokens,
-        "dollars": history.dollars,
+        "tokens": tokens,
+        "dollars": dollars,
         "voids": len(history.voids),
+        **going_on,
     }
     if not history.started:
-        return Result(data, "The campaign has not started. `goalrun cycle` starts it.")
+        return Result(
+            data, _listed(news) or "The campaign has not started. `goalrun cycle` starts it."
+        )
     best, epoch = history.incumbent, history.epoch
     data |= {"best": score_data(best.line.aggregate(), epoch.wall), "best_trial": best.number}
     data["complexity"] = best.complexity
@@ -46,7 +52,7 @@ def standing(campaign: Campaign) -> Result:
     rows = {
         "Best": f"{score_in_words(best.line, epoch.wall)}, from trial {best.number}",
         "Done": f"{history.cycle_count} cycles, {history.trial_count} trials, {history.seconds:.0f} s",
-        "Epoch": f"{epoch.epoch}, on {epoch.sandbox}",
+        "Epoch": f"{epoch.epoch}, on {epoch.sandbox}" + f", with {epoch.model}" * bool(epoch.model),
     }
     if best.probe:
         rows["Probe"], data["probe"] = PROBE_FLAGS[best.probe.flag], best.probe.flag
@@ -65,16 +71,21 @@ def standing(campaign: Campaign) -> Result:
     if history.stopped:
         rows["Stopped"] = f"{history.stopped.reason}: {history.stopped.detail}"
         data["stopped"] = history.stopped.reason
-    if history.open_cycle and history.open_cycle.trials:
-        rows["Open"] = f"cycle {history.open_cycle.number} is running, or was interrupted"
-    if history.model_calls:
-        priced = all(call.dollars is not None for _, call in history.model_calls)
-        cost = f"${history.dollars:.4f}" if priced else "cost unknown (no prices are set)"
-        rows["Spent"] = f"{history.tokens:,} tokens, {cost}"
-        data["dollars"] = history.dollars if priced else None
+    if tokens:
+        costs = [it.dollars for _, it in history.model_calls] + [
+            it.dollars for _, it in history.relayed
+        ]
+        costs += [it.dollars for it in campaign.meter.unbooked(campaign.reading().offset)[0]]
+        cost = "cost unknown (no prices are set)" if None in costs else f"${dollars:.4f}"
+        rows["Spent"] = f"{tokens:,} tokens, {cost}"
+        data["dollars"] = None if None in costs else dollars
     if history.voids:
         rows["Voids"] = str(len(history.voids))
-    return Result(data, "\n".join(f"{name:9}{value}" for name, value in rows.items()))
+    return Result(data, _listed([*rows.items(), *news]))
+
+
+def _listed(rows: Rows) -> str:
+    return "\n".join(f"{name:9}{value}" for name, value in rows)
 
 
 def sql(arguments: Namespace) -> Result:

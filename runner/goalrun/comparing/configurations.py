@@ -18,6 +18,8 @@ def configurations(own: Settings, asked: Sequence[str]) -> dict[str, Settings]:
     controls = ["search=sampling", "model=none"]
     for text in (*asked, *controls):
         settings = msgspec.convert(msgspec.to_builtins(own) | _changes(text), Settings)
+        if not settings.models and own.models:
+            settings = msgspec.structs.replace(settings, agent=None)
         if settings not in found.values():
             found[text] = settings
     return found

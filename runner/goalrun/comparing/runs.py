@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
-from goalrun.cycling import RUN_PATIENCE
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
 from goalrun.loop import Loop
+from goalrun.proposers.base import DeclinedError
 from goalrun.proposers.choose import automatic_proposer
 from goalrun.records.history import History
+from goalrun.rules.entropy import orders_for
 from goalrun.settings import Settings
 
 _IDLE = ("workers", "in_flight", "max_tokens", "max_cost", "mlflow", "tracking_uri", "sandbox")
@@ -38,7 +39,7 @@ def run_aside(main: Controller, campaign: Campaign, trials: int) -> History:
         controller.lab = main.lab
         if not history.started:
             controller.record(main.history.epoch)
-        if not (proposer := automatic_proposer(controller, RUN_PATIENCE)):
+        if not (proposer := automatic_proposer(controller)):
             raise UsageError(
                 "Nothing can propose. Name a model, or mark Python with # EVOLVE-BLOCK-START and -END."
             )
@@ -50,8 +51,13 @@ def run_aside(main: Controller, campaign: Campaign, trials: int) -> History:
                         proposer,
                         campaign.solution_of(history.incumbent),
                         trials - history.trial_count,
+                        replace(orders_for(campaign.goal, history), rewrite=False),
                     )
                 loop.finish(proposer)
+        except DeclinedError as error:
+            raise RefusedError(
+                f"The runs would not have equal budgets: the proposer says {error.kind} ({error.reason})."
+            ) from None
         except BudgetSpentError as error:
             raise RefusedError(
                 f"The runs would not have equal budgets: {error.detail}. Each run has an equal share "
@@ -62,8 +68,7 @@ def run_aside(main: Controller, campaign: Campaign, trials: int) -> History:
 
 def with_share_of_caps(settings: Settings, main: Campaign, runs: int) -> Settings:
     """The comparison as a whole stays within what the campaign has left."""
-    history = main.history
-    tokens, dollars = main.goal.budget.caps(settings.max_tokens, settings.max_cost)
+    history, tokens, dollars = main.history, main.purse.caps.tokens, main.purse.caps.dollars
     return replace(
         settings,
         max_tokens=tokens and max(1, (tokens - history.tokens) // runs),

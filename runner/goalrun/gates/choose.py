@@ -4,9 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from goalrun.campaign import Campaign
-from goalrun.gates import identifiers, snooping, structure, tables
+from goalrun.gates import growth, identifiers, snooping, structure, tables
 from goalrun.gates.base import Gate
+from goalrun.gates.shape import structural_change
 from goalrun.goal.load import load_spec
+from goalrun.goal.model import Goal
+from goalrun.records.events import Orders
 from goalrun.scoring.score_line import Score
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
@@ -23,6 +26,10 @@ def gates_for(
         gates.append(("parse", structure.parses))
     if forbidden.complexity:
         gates.append(("complexity", partial(structure.complexity_cap, forbidden.complexity)))
+    if forbidden.new_files:
+        gates.append(("new_files", growth.new_files))
+    if forbidden.growth:
+        gates.append(("growth", partial(growth.size_cap, forbidden.growth)))
     if forbidden.data_file:
         gates.append(("data_file", partial(tables.data_files, forbidden.data_file)))
     if forbidden.literals:
@@ -39,6 +46,14 @@ def gates_for(
         names -= set(map(str, range(len(names) + 1)))  # row numbers and positions in a list
         public = f"{goal.prose}\n{load_spec(campaign.root)}"
         gates.append(("identifiers", identifiers.IdentifierGate(names, public)))
+    return gates
+
+
+def gates_ordered(goal: Goal, orders: Orders) -> list[tuple[str, Gate]]:
+    """Those that hold for one cycle only."""
+    gates: list[tuple[str, Gate]] = [("stall", structural_change)] if orders.structural else []
+    if goal.rewrite_after and not orders.rewrite and not orders.clean_up:
+        gates.append(("rewrite", growth.rewrite))
     return gates
 
 

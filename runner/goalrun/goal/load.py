@@ -18,16 +18,30 @@ _RESERVED = (
     "answers",
     "LOG.md",
     "CONCEPTS.md",
+    "BRIEF.md",
+    "HUMAN_DIRECTIVE.md",
+    "earlier",
     ".goalrun",
     ".goalrun-id",
     ".git",
 )
 
-NEVER_MEETS = (
+_NEVER_MEETS = (
     "The scorer cannot see the solution, and nothing carries results across. Either set `run:` to a "
     "command that writes to out/ (or `serve:`, or `score: FILE.py:FUNCTION`), or set "
     "`wall: false` to let the harness run the solution itself."
 )
+
+
+def unmet_needs(goal: Goal) -> list[str]:
+    """What a goal that is valid as written must add before it can start."""
+    needs = [_NEVER_MEETS] * (not goal.meets_solution)
+    if goal.is_long and not goal.dry_run:
+        needs.append(
+            "A job with GPUs or over ten minutes must pass a dry run before each launch. Set "
+            "`dry_run:` to a command that tries the solution in a few seconds."
+        )
+    return needs
 
 
 def load_goal(root: Path) -> Goal:
@@ -79,6 +93,13 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
                 f"`{setting}` must meet the solution as the scorer does: FILE.py:FUNCTION if `score` "
                 "is that and a command if not, and with a `run` only if the goal has one."
             )
+    if goal.pairwise and (goal.probe or goal.repeats):
+        problems.append(
+            "A `pairwise` score is relative to the incumbent, so it has no `probe` or `repeats`. "
+            "Remove them."
+        )
+    if goal.priorities and goal.explore_every:
+        problems.append("`priorities` and the exploration quota both choose a category. Keep one.")
     if certify.checker == goal.score:
         problems.append(
             "`certify.checker` is the scorer itself. Write an independent one, or leave it out."

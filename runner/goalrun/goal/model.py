@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from goalrun.sandbox.base import Limits
@@ -69,6 +69,22 @@ class AntiGoals(Struct, frozen=True):
     data_file: int | None = None
     literals: int | None = None
     complexity: int | None = None
+    growth: float | None = None  # as a multiple of the baseline's size
+    new_files: bool = False
+
+
+class ModelAccess(Struct, frozen=True):
+    """The sandboxes that may call one model while a solution is scored."""
+
+    roles: tuple[str, ...] = field(default=(), name="for")
+    name: str | None = None
+    prefix: str | None = None  # of a harness's own variables
+    tokens: int | None = None  # for the solution, in one run
+
+
+class Packages(Struct, frozen=True):
+    solution: tuple[str, ...] = ()
+    scorer: tuple[str, ...] = ()
 
 
 class Stage(Struct, frozen=True):
@@ -124,6 +140,10 @@ class Goal(Struct, frozen=True):
     image: str | None = None
     dockerfile: str | None = None
     limits: Limits = Limits()
+    datasets: tuple[str, ...] = ()
+    packages: Packages = Packages()
+    model: ModelAccess = ModelAccess()
+    pairwise: bool = False
 
     minimise: bool = False
     in_percent: bool = False  # a rule is written so, which presumes a composite from 0 to 1
@@ -138,6 +158,9 @@ class Goal(Struct, frozen=True):
     reread_after: int | None = None
     report_hours: float | None = None
     deterministic: bool = False
+    priorities: tuple[str, ...] = ()
+    rewrite_after: int | None = None
+    confirm: tuple[str, ...] = ()
     anti_goals: AntiGoals = AntiGoals()
 
     @property
@@ -157,7 +180,12 @@ class Goal(Struct, frozen=True):
     @property
     def pairs(self) -> int:
         """A long job is run many times over only if goal.md asks for that."""
-        return self.repeats or (0 if self.is_long else USUAL_PAIRS)
+        return 0 if self.pairwise else self.repeats or (0 if self.is_long else USUAL_PAIRS)
+
+    @property
+    def is_costly(self) -> bool:
+        """Too dear to score in batches, or to tune."""
+        return self.is_long or self.pairwise or bool(self.model.roles)
 
     @property
     def hidden_paths(self) -> tuple[str, ...]:
@@ -173,7 +201,7 @@ class Goal(Struct, frozen=True):
         return replace(self, score=self.certify.checker or self.score)
 
     def at_stage(self, stage: Stage) -> "Goal":
-        return replace(self, score=stage.score, run=stage.run or self.run, dry_run=None)
+        return replace(self, score=stage.score, run=stage.run or self.run)
 
     def counts_as_no_gain(self, gain: float) -> bool:
         return gain <= 0 or gain < self.min_gain

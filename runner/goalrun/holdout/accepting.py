@@ -13,8 +13,11 @@ from goalrun.holdout.ledger import Ledger
 from goalrun.records import events
 from goalrun.rules.bar import all_checks, clears, miss
 from goalrun.rules.noise import interval
+from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.hidden import keep_in_vault, public_part
-from goalrun.storage.trees import subtree
+from goalrun.scoring.measurement import Task
+from goalrun.storage import datasets
+from goalrun.storage.trees import is_within, subtree
 
 log = logging.getLogger(__name__)
 
@@ -94,18 +97,35 @@ def _identity(controller: Controller) -> str:
         goal.wall,
     )
     parts = (history.incumbent.solution, files, contract, goal.limits, history.epoch.image)
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+    data = [
+        {path: it for path, it in epoch.files.items() if is_within(path, dataset)}
+        for dataset in datasets.frozen_paths(goal.datasets)
+    ]
+    rival = goal.pairwise and (history.epoch.solution, history.epoch.score)
+    fittings = (data, epoch.packages, epoch.model, goal.model, rival)
+    return hashlib.sha256(msgspec.json.encode([parts, fittings], order="sorted")).hexdigest()
 
 
 def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.HoldoutResult:
     campaign, best = controller.campaign, controller.history.incumbent
     solution = campaign.solution_of(best)
-    ledger.refuse_if_spent()
+    rival = rival_for(campaign, on_dev=False)
+
+    def task(charge: str) -> Task:
+        return Task(
+            solution, "the holdout", controller.fresh_seed(f"holdout {charge}"), earlier=rival
+        )
+
+    # Only a long job can still be there. Collecting it is the same look, and not another.
+    paid = ledger.unsettled(measured) if campaign.goal.is_long else []
+    if not paid:
+        ledger.refuse_if_spent()
     with controller.lab.new_pool(controller.lab.views(controller.frozen, "holdout")) as pool:
-        pool.warm_up(solution)  # so that an engine that is down costs no call
-        charge = ledger.charge(measured, campaign.goal.bar)
+        if not (charge := next((it for it in paid[-1:] if pool.is_under_way(task(it))), None)):
+            pool.warm_up(solution)  # so that an engine that is down costs no call
+            charge = ledger.charge(measured, campaign.goal.bar)
         log.info("Scoring trial %d on the holdout", best.number)
-        run = pool.measure(solution, controller.fresh_seed(f"holdout {charge}"))
+        run = pool.measure(task(charge))
     keep_in_vault(campaign.vault, f"holdout of {solution.hash[:12]}", run)
     controller.verify_frozen()
     result = events.HoldoutResult(None)

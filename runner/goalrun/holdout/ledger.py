@@ -79,6 +79,9 @@ class Ledger:
             (it.result for it in self._all() if it.measured == measured and it.result), None
         )
 
+    def unsettled(self, measured: str) -> list[str]:
+        return [it.id for it in self.charges() if it.measured == measured and not it.result]
+
     def calls_left(self) -> int:
         charges = self.charges()
         in_window = (self.budget.calls or math.inf) - len(self._waits(charges))

@@ -8,8 +8,8 @@ from goalrun.brief import goal_section
 from goalrun.campaign import Campaign
 from goalrun.errors import BudgetSpentError
 from goalrun.memory.concepts import add_concept, some_concepts
+from goalrun.proposers.account import Account
 from goalrun.proposers.replies import UnusableReplyError, labelled, without_thinking
-from goalrun.proposers.spending import Account
 from goalrun.proposers.veil import Veil
 from goalrun.records.describe import bare_outcome, number, outcome_in_words
 from goalrun.records.events import Reflected

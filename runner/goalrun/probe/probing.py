@@ -8,7 +8,7 @@ from goalrun.records.events import WORST_GAP, Probe
 from goalrun.rules.noise import gap_error
 from goalrun.rules.spiral import Point, assess
 from goalrun.scoring.hidden import keep_in_vault, public_part
-from goalrun.scoring.measurement import Failure
+from goalrun.scoring.measurement import Failure, Task
 from goalrun.scoring.score_line import Score
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
@@ -22,7 +22,7 @@ def probe(
     if not epoch.has_split("probe"):
         return None
     campaign, goal = controller.campaign, controller.campaign.goal
-    run = controller.lab.pool(epoch, "probe").measure(solution)
+    run = controller.lab.pool(epoch, "probe").measure(Task(solution, "the probe"))
     keep_in_vault(campaign.vault, f"probe of {solution.hash[:12]}", run)
     score = run.score if run.score and public_part(run.score, dev) else None
     if (

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
-from typing import Protocol
+from typing import Literal, Protocol
 
 from goalrun.brief import Brief
 from goalrun.records.events import Orders, Origin, Reflected
 from goalrun.records.history import Cycle
 from goalrun.search.base import Pick
 from goalrun.storage.snapshots import Snapshot
+
+NO_HYPOTHESIS = "No hypothesis was given."
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,20 @@ class Proposal:
     next_hypothesis: str | None = None
     origin: Origin = field(default_factory=Origin)
     prompt: Snapshot | None = None  # in parts, so that the store keeps a repeated part once
+    criteria: str | None = None
 
 
 @dataclass(frozen=True)
 class NoProposal:
     reason: str
     origin: Origin = field(default_factory=Origin)
+
+
+class DeclinedError(Exception):
+    """An honest way out: the proposer cannot go on without a person, or not yet."""
+
+    def __init__(self, kind: Literal["blocked", "wait"], reason: str) -> None:
+        self.kind, self.reason = kind, reason
 
 
 class Proposer(Protocol):

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from goalrun.brief import MAX_SPEC
 from goalrun.errors import UsageError
 from goalrun.memory.reflector import Reflector
-from goalrun.proposers.base import NoProposal, Plan, Proposal
+from goalrun.proposers.account import Account
+from goalrun.proposers.base import NO_HYPOTHESIS, DeclinedError, NoProposal, Plan, Proposal
 from goalrun.proposers.edits import apply_reply
 from goalrun.proposers.replies import UnusableReplyError, labelled, without_thinking
-from goalrun.proposers.spending import Account
 from goalrun.proposers.veil import Veil
 from goalrun.records.describe import number
 from goalrun.records.events import Reflected
@@ -45,7 +45,11 @@ the file's path
 lines copied exactly from the file
 =======
 the lines that replace them
->>>>>>> REPLACE"""
+>>>>>>> REPLACE
+
+If no honest edit can help, reply only with `Blocked:` and what a person must do, or with `Wait:` \
+and why a later try could go better."""
+_CRITERIA = "This experiment is costly. Add a third line, `Success:`, with the result that would bear it out."
 
 
 _ASKS: dict[Move, str] = {
@@ -65,6 +69,7 @@ class ModelProposer:
     spec: str
     batch: int
     at_once: int
+    wants_criteria: bool
 
     sandboxed = True  # it sees its prompt and nothing else
     searches = True
@@ -89,6 +94,7 @@ class ModelProposer:
                 text = without_thinking(reply.text, "".join(shown.texts.values()))
                 solution = self.veil.lifted(apply_reply(shown, text, reply.cut_off), plan.parent)
             except UnusableReplyError as error:
+                _raise_if_declined(text)
                 reason = str(error)
                 log.info("The reply did not apply: %s", one_line(reason))
                 messages = [
@@ -102,12 +108,13 @@ class ModelProposer:
             else:
                 return Proposal(
                     solution,
-                    labelled(text, "hypothesis") or "The model gave no hypothesis.",
+                    labelled(text, "hypothesis") or NO_HYPOTHESIS,
                     labelled(text, "next(?: hypothesis)?"),
                     replace(origin, request=reply.request),
                     Snapshot(
                         {str(at): File(it.encode(errors="replace")) for at, it in enumerate(parts)}
                     ),
+                    labelled(text, "success(?: criteria)?"),
                 )
         return NoProposal(f"none of {ATTEMPTS} replies applied\n{one_line(reason, 400)}", origin)
 
@@ -128,8 +135,20 @@ class ModelProposer:
                 f"\n\n{fenced(clip(difference, _MAX_MATE), 'diff')}"
             )
         return "\n\n".join([*fixed, goal]), "\n\n".join(
-            [*rest, f"{_HOW_TO_REPLY}\n\n{_ASKS[plan.pick.move]}"]
+            [
+                *rest,
+                f"{_HOW_TO_REPLY}\n\n{_ASKS[plan.pick.move]}",
+                *[_CRITERIA] * self.wants_criteria,
+            ]
         )
+
+
+def _raise_if_declined(reply: str) -> None:
+    """Only at the start of a reply with no edit in it: "Wait:" also begins a second thought."""
+    if "```" not in reply and "<<<<<" not in reply:
+        for kind in ("blocked", "wait"):
+            if reply.lstrip(" \n#*_").lower().startswith(kind) and (why := labelled(reply, kind)):
+                raise DeclinedError(kind, why)
 
 
 def _shown(solution: Snapshot) -> str:

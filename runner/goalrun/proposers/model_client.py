@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import threading
 import time
@@ -13,8 +12,15 @@ import msgspec
 import openai
 
 from goalrun.background import in_background
-from goalrun.errors import EnvironmentFaultError, UsageError
-from goalrun.settings import Model, Settings
+from goalrun.endpoint import (
+    Endpoint,
+    is_about_the_key,
+    is_outage,
+    not_found,
+    not_working,
+    seconds_asked,
+)
+from goalrun.errors import UsageError
 from goalrun.text import one_line
 
 log = logging.getLogger(__name__)
@@ -72,35 +78,26 @@ class _OutageError(Exception):
 
 
 class ModelClient:
-    def __init__(
-        self, settings: Settings, model: Model, patience: float, wait: Callable[[float], None]
-    ) -> None:
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not self._key and not settings.base_url:
-            raise UsageError(
-                f"The model {model.name} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a "
-                "server that takes no key."
-            )
-        if settings.base_url and not re.match(r"https?://[^/\s]", settings.base_url):
-            raise UsageError("The model's base URL must begin with http:// or https://.")
-        self._settings = settings
+    def __init__(self, endpoint: Endpoint, wait: Callable[[float], None]) -> None:
+        model = endpoint.model
+        self._endpoint = endpoint
+        self._key = endpoint.key
         self._name = model.name
         self._adapting = threading.Lock()
-        self._patience = patience
         self._wait = wait
         # The client's own retries would resend a slow request without our knowing.
         self._client = openai.OpenAI(
             api_key=self._key or "none",
-            base_url=settings.base_url,
+            base_url=endpoint.url,
             max_retries=0,
-            timeout=openai.Timeout(settings.reply_seconds, connect=10),
+            timeout=openai.Timeout(endpoint.reply_seconds, connect=10),
         )
         self._limit_names = ["max_completion_tokens", "max_tokens"]
-        self._limit = settings.reply_tokens
+        self._limit = endpoint.reply_tokens
         self._options = {} if model.temperature is None else {"temperature": model.temperature}
 
     def complete(self, messages: Messages, most_tokens: int) -> Completion:
-        give_up, pause = None, 0.5
+        give_up, pauses = None, self._endpoint.pauses()
         while True:
             parameters = self._parameters(most_tokens)
             try:
@@ -110,16 +107,12 @@ class ModelClient:
                     if parameters == self._parameters(most_tokens):  # or another call has adapted
                         self._adapt(self._said(error), most_tokens)
             except _OutageError as error:
-                give_up = give_up or time.monotonic() + self._patience
-                wait = max(pause, error.retry_after)
+                give_up = give_up or time.monotonic() + self._endpoint.outage_seconds
+                wait = max(next(pauses), error.retry_after)
                 if time.monotonic() + wait > give_up:
-                    raise EnvironmentFaultError(
-                        f"The model's server is not working: {error}. No trial was counted. "
-                        "Run this again to resume."
-                    ) from None
+                    raise not_working(error) from None
                 log.warning("The model's server failed (%s). Trying again in %g s.", error, wait)
                 self._wait(wait)
-                pause = min(2 * pause, 60)
 
     def _parameters(self, most_tokens: int) -> dict[str, Any]:
         return {**self._options, self._limit_names[0]: min(self._limit, most_tokens)}
@@ -128,14 +121,14 @@ class ModelClient:
         body = {"model": self._name, "messages": messages, **parameters}
         try:
             # A deadline for the whole call: the client's timeout starts again with every byte.
-            raw = in_background(lambda: self._post(body)).result(self._settings.reply_seconds)
+            raw = in_background(lambda: self._post(body)).result(self._endpoint.reply_seconds)
             completion = msgspec.convert(json.loads(raw), Completion)
         except (openai.BadRequestError, openai.UnprocessableEntityError):
             raise
         except openai.APIStatusError as error:
             raise self._fault(error) from None
         except TimeoutError:
-            raise _OutageError(f"no reply within {self._settings.reply_seconds:g} s") from None
+            raise _OutageError(f"no reply within {self._endpoint.reply_seconds:g} s") from None
         except openai.APIConnectionError as error:
             raise _OutageError(one_line(str(error.__cause__ or error))) from None
         except (ValueError, RecursionError, msgspec.ValidationError):
@@ -153,17 +146,12 @@ class ModelClient:
 
     def _fault(self, error: openai.APIStatusError) -> Exception:
         status, said = error.status_code, self._said(error)
-        if status in (401, 402, 403) or error.code == "insufficient_quota":
-            return EnvironmentFaultError(
-                f"The model's server refused the key ({status}: {said}). No trial was counted. "
-                "Check OPENAI_API_KEY and the account's credit, then run this again."
-            )
-        if status in (408, 409, 429) or status >= 500:
-            asked = error.response.headers.get("retry-after", "")
-            return _OutageError(f"{status}: {said}", float(asked) if asked.isdecimal() else 0)
-        return UsageError(
-            f"The model's server answered {status}: {said}. Check the model's name and base URL."
-        )
+        if is_about_the_key(status, error.code):
+            return self._endpoint.refused_key(status, said)
+        if is_outage(status):
+            asked = seconds_asked(error.response.headers.get("retry-after", ""))
+            return _OutageError(f"{status}: {said}", asked)
+        return not_found(status, said)
 
     def _adapt(self, complaint: str, most_tokens: int) -> None:
         """Changes what the server objects to, for this call and all later ones."""

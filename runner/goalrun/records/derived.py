@@ -1,10 +1,11 @@
-"""Keeps LOG.md, the elites, the DuckDB file and MLflow following the journal. None can fail a cycle."""
+"""Keeps LOG.md, the elites, the branch, DuckDB and MLflow following the journal. None can fail a cycle."""
 
 import logging
 import time
 from collections.abc import Callable
 
 from goalrun.campaign import Campaign
+from goalrun.records.branch import Branch
 from goalrun.records.elites import Elites
 from goalrun.records.logbook import Logbook
 from goalrun.records.tracking import Exporter
@@ -20,6 +21,8 @@ class Derived:
         self._campaign = campaign
         self._logbook = Logbook(campaign.root / "LOG.md", campaign)
         self._elites = Elites(campaign)
+        name = campaign.settings.branch
+        self._branch = Branch(campaign, name) if name else None
         self._exporter: Exporter | None = None
         self._next_publication = time.monotonic() + 2
         if campaign.settings.mlflow:
@@ -32,6 +35,8 @@ class Derived:
             self._exporter.nudge()
         _attempt("LOG.md", self._logbook.catch_up)
         _attempt("elites/", self._elites.catch_up)
+        if self._branch:
+            _attempt(f"The branch {self._campaign.settings.branch}", self._branch.catch_up)
         if finally_ or time.monotonic() > self._next_publication:
             _attempt("results.duckdb", self._publish)
 

@@ -75,7 +75,12 @@ def notes_on(cycle: Cycle, history: History) -> Iterator[str]:
         yield f"A simplifying cycle: complexity was {before.complexity}, and is {after.complexity}."
     if orders.focus:
         was, now = (number(it.line.categories[orders.focus]) for it in (before, after))
-        yield f"It was the turn of the weakest category, {orders.focus}: {was} before, {now} after."
+        which = orders.focus if orders.only_focus else f"the weakest category, {orders.focus}"
+        yield f"It was the turn of {which}: {was} before, {now} after."
+    if orders.rewrite:
+        yield "A person allowed a rewrite."
+    if orders.directive:
+        yield f"It was led by a directive: {one_line(orders.directive, 500)}"
     if history.is_hollow(cycle):
         yield HOLLOW
     if extra := sum(trial.runs - 1 for trial in cycle.trials if trial.gains):

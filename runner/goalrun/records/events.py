@@ -38,6 +38,9 @@ class Orders(Struct, frozen=True, omit_defaults=True):
     misread: tuple[str, ...] = ()  # categories that have stayed at zero
     clean_up: bool = False
     simplify: bool = False
+    only_focus: bool = False  # a gain counts only if that category has its part in it
+    rewrite: bool = False
+    directive: str = ""  # a person's
 
 
 class HoldoutResult(Struct, frozen=True):
@@ -71,6 +74,7 @@ class Baselined(_Event, frozen=True):
     probe: Probe | None = None
     complexity: int = 0
     form: str = ""
+    model: str | None = None  # the one that sandboxes may call
 
 
 class CycleBegan(_Event, frozen=True):
@@ -83,6 +87,7 @@ class CycleBegan(_Event, frozen=True):
     strategy: str = "local"
     tuning: bool = False
     most_trials: int | None = None
+    confirmed: bool = False  # a person must approve what it keeps
 
 
 class ModelReplied(_Event, frozen=True):
@@ -94,6 +99,25 @@ class ModelReplied(_Event, frozen=True):
     reply_tokens: int
     dollars: float | None = None
     estimated: bool = False  # the server reported no usage
+
+
+class Relayed(Struct, frozen=True, omit_defaults=True):
+    """Model calls from one kind of sandbox: agent, solution or scorer."""
+
+    role: str
+    model: str
+    prompt_tokens: int
+    reply_tokens: int
+    dollars: float | None = None
+    calls: int = 1
+    estimated: bool = False
+
+
+class Booked(_Event, frozen=True):
+    """The relay's meter, read up to `offset`."""
+
+    totals: tuple[Relayed, ...]
+    offset: int
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -111,7 +135,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     @property
     def is_written(self) -> bool:
         """By a person or a model, and not at random."""
-        return bool(self.model) or self.operator == "edit"
+        return bool(self.model) or self.operator in ("edit", "agent")
 
 
 class Proposed(_Event, frozen=True):
@@ -122,6 +146,64 @@ class Proposed(_Event, frozen=True):
     origin: Origin = Origin()
     complexity: int = 0
     form: str = ""  # a digest that comments, layout and local names do not change
+    criteria: str | None = None  # what would count as success
+
+
+class Previewed(_Event, frozen=True):
+    """An agent has used one of its cycle's dev scores."""
+
+    solution: str
+
+
+class Declined(_Event, frozen=True):
+    """Nothing was proposed, so the open cycle is dropped and counts towards no stall."""
+
+    kind: Literal["blocked", "wait"]
+    reason: str
+    seconds: float = 0
+
+
+class Cancelled(_Event, frozen=True):
+    """A person ended the open cycle's job. The cycle counts for nothing."""
+
+
+class Checkpoint(Struct, frozen=True):
+    digest: str
+    size: int
+
+
+Curves = dict[str, list[tuple[int, float]]]  # steps and values, by name
+
+
+class Ran(Struct, frozen=True, omit_defaults=True):
+    """What a long job leaves besides its result."""
+
+    job: str
+    gpus: tuple[str, ...] = ()  # each with its driver
+    curves: Curves = {}
+    checkpoint: Checkpoint | None = None  # its out/
+
+
+class JobEnded(_Event, frozen=True):
+    trial: int
+    ran: Ran
+    composite: float | None  # of this very run
+    seconds: float
+
+
+class Asked(_Event, frozen=True):
+    hash: str  # of the text, and of the files that it describes
+    about: Literal["eval", "keep", "rewrite"]
+    text: str
+
+    def described(self) -> dict[str, str]:
+        return {"hash": self.hash, "about": self.about, "text": self.text}
+
+
+class Answered(_Event, frozen=True):
+    hash: str
+    approved: bool
+    note: str = ""
 
 
 class Screened(_Event, frozen=True):
@@ -228,7 +310,14 @@ Event = (
     | Baselined
     | CycleBegan
     | ModelReplied
+    | Booked
     | Proposed
+    | Previewed
+    | Declined
+    | Cancelled
+    | JobEnded
+    | Asked
+    | Answered
     | Screened
     | Scored
     | Failed

@@ -10,10 +10,11 @@ from goalrun.records.journal import Entry
 from goalrun.scoring.score_line import Score, residuals_of
 
 Status = Literal["kept", "discarded", "failed", "rejected", "void"]
-Reportable = events.Judged | events.Certified | events.Stopped | events.InterimDue
+Reportable = events.Judged | events.Certified | events.Stopped | events.InterimDue | events.Declined
 BASELINE = "baseline"
 # The strategies of cycles that no search planned. The second is an edit made during a run.
 BY_HAND, HANDED_IN = "by hand", "handed in"
+A_PERSON = "person"  # the rule of a trial that one turned down
 _AN_EDIT = events.Origin()
 
 
@@ -43,6 +44,7 @@ class Trial:
     runs: int = 0
     seconds: float = 0
     log: str = ""
+    criteria: str | None = None
 
     @property
     def line(self) -> Score:
@@ -82,6 +84,16 @@ class Cycle:
         return self.kept and self.began.orders.clean_up
 
 
+@dataclass(slots=True)
+class _Unbooked:
+    """Spent since the last cycle ended, perhaps in one that was dropped. The next one bears it."""
+
+    tokens: int = 0
+    dollars: float = 0
+    seconds: float = 0
+    previews: int = 0
+
+
 @dataclass(frozen=True)
 class Milestone:
     """Something to report, with how far the history had got."""
@@ -118,6 +130,13 @@ class History:
     tokens: int = 0
     dollars: float = 0
     seconds: float = 0
+    unbooked: _Unbooked = field(default_factory=_Unbooked)
+    relayed: list[tuple[int, events.Relayed]] = field(default_factory=list)  # by cycle
+    meter_offset: int | None = None
+    jobs: dict[str, events.JobEnded] = field(default_factory=dict)
+    declined: events.Declined | None = None  # until something is proposed
+    question: events.Asked | None = None  # until it is answered or overtaken
+    answers: dict[str, events.Answered] = field(default_factory=dict)
 
     @property
     def started(self) -> bool:
@@ -173,8 +192,12 @@ class History:
 
     def is_gain(self, score: Score) -> bool:
         """Over the incumbent, and by more than adding in another order could explain."""
-        standing = self.merit(self.incumbent.line)
-        return self.merit(score) - standing > 1e-14 * abs(standing)
+        best, orders = self.incumbent.line, self.open_cycle and self.open_cycle.began.orders
+        pairs = [(score.composite, best.composite)]
+        if orders and orders.only_focus and orders.focus:
+            pairs.append((score.categories[orders.focus], best.categories[orders.focus]))
+        sign = -1 if self.epoch.minimise else 1
+        return all(sign * (new - old) > 1e-14 * abs(old) for new, old in pairs)
 
     def is_smooth(self, also: Sequence[Trial] = ()) -> bool:
         """Whether a tiny change moves the score, as far as the ended cycles and `also` show."""
@@ -209,16 +232,28 @@ class History:
             case events.Baselined():
                 self._baseline(event, entry.time)
             case events.CycleBegan():
-                best, earlier = self.incumbent, self.open_cycle
+                best = self.incumbent
                 self._abandon()
                 self.open_cycle = Cycle(len(self.cycles), best.epoch, event, entry.time, best, best)
-                if earlier:
-                    self.open_cycle.tokens, self.open_cycle.dollars = (
-                        earlier.tokens,
-                        earlier.dollars,
-                    )
             case events.ModelReplied():
+                self.replies[event.request] = event
+                self.model_calls.append((len(self.cycles), event))
                 self._spend(event)
+            case events.Booked():
+                self.meter_offset = event.offset
+                for total in event.totals:
+                    self.relayed.append((len(self.cycles), total))
+                    self._spend(total)
+            case events.Previewed():
+                self.unbooked.previews += 1
+            case events.JobEnded():
+                self.jobs[event.ran.job] = event
+            case events.Asked():
+                self.question = event
+            case events.Answered():
+                self.answers[event.hash], self.question = event, None
+            case events.Cancelled():
+                self._abandon()
             case events.Proposed():
                 self._propose(event, entry.time)
             case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
@@ -238,7 +273,13 @@ class History:
             case events.Voided():
                 self.voids.append(event.reason)
                 self._abandon()
-            case events.Judged() | events.Certified() | events.Stopped() | events.InterimDue():
+            case (
+                events.Judged()
+                | events.Certified()
+                | events.Stopped()
+                | events.InterimDue()
+                | events.Declined()
+            ):
                 self._milestone(event)
 
     def _milestone(self, event: Reportable) -> None:
@@ -249,6 +290,11 @@ class History:
             self._abandon()
         elif isinstance(event, events.InterimDue):
             self.reported_hours = event.hours
+        elif isinstance(event, events.Declined):
+            self.declined, self.replies = event, {}  # the same request must get a new reply
+            self.unbooked.seconds += event.seconds
+            self.unbooked.previews = 0
+            self._abandon()
         self.story.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
 
     def _baseline(self, event: events.Baselined, time: float) -> None:
@@ -267,20 +313,25 @@ class History:
             BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution, strategy=BASELINE
         )
         self.trials.append(trial)
-        self.cycles.append(
-            Cycle(number, event.epoch, began, time, trial, trial, [trial], time, event.seconds)
-        )
-        self.seconds += event.seconds
+        self.cycles.append(Cycle(number, event.epoch, began, time, trial, trial, [trial], time))
+        self._book(self.cycles[-1], event.seconds)
+        self.declined = None
         self.story.append(self.cycles[-1])
         self.tried, self.comparisons, self.stopped = {event.solution: trial}, [], None
         self.forms, self.fine_moves, self.notes = {event.form: trial}, Counter(), ""
         self.checkout_due = self.checkout_began = False
 
-    def _spend(self, reply: events.ModelReplied) -> None:
-        assert self.open_cycle
-        self.replies[reply.request] = reply
-        self.model_calls.append((self.open_cycle.number, reply))
-        for account in (self, self.open_cycle):
+    def _book(self, cycle: Cycle, seconds: float) -> None:
+        spent, self.unbooked = self.unbooked, _Unbooked()
+        cycle.tokens, cycle.dollars, cycle.seconds = (
+            spent.tokens,
+            spent.dollars,
+            spent.seconds + seconds,
+        )
+        self.seconds += cycle.seconds
+
+    def _spend(self, reply: events.ModelReplied | events.Relayed) -> None:
+        for account in (self, self.unbooked):
             account.tokens += reply.prompt_tokens + reply.reply_tokens
             account.dollars += reply.dollars or 0
 
@@ -299,7 +350,9 @@ class History:
             event.origin,
             event.complexity,
             form=event.form,
+            criteria=event.criteria,
         )
+        self.declined = None
         if not event.origin.is_written:
             parent = self.trials[event.parent]
             trial.grown = parent.grown + trial.complexity - parent.complexity
@@ -312,8 +365,8 @@ class History:
         if event.kept is not None:
             cycle.after = self.trials[event.kept]
             cycle.after.status, cycle.after.probe = "kept", event.probe
-        cycle.ended, cycle.seconds = time, event.seconds
-        self.seconds += event.seconds
+        cycle.ended = time
+        self._book(cycle, event.seconds)
         for trial in cycle.trials:
             # A gate's refusal says nothing new about files that have been run.
             if trial.solution and (trial.runs or trial.solution not in self.tried):
@@ -332,7 +385,7 @@ class History:
         for trial in self.open_cycle.trials if self.open_cycle else ():
             trial.status, trial.score = "void", None
             self.void_trials += 1
-        self.open_cycle = None
+        self.open_cycle = self.question = None
 
 
 def _judge(
@@ -347,7 +400,7 @@ def _judge(
             trial.seconds, trial.log, trial.runs = event.seconds, event.log, trial.runs + 1
         case events.Rejected():
             trial.status, trial.score = "rejected", None
-            trial.rule, trial.reason = event.rule, event.reason
+            trial.rule, trial.reason, trial.holds = event.rule, event.reason, None
         case events.Confirmed():
             trial.score, trial.holds, trial.reason = event.score, event.holds, event.reason
             trial.gains, trial.runs = event.gains, trial.runs + event.runs

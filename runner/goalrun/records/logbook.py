@@ -39,30 +39,37 @@ class Logbook:
         self._written = len(history.story)
 
     def _entry(self, item: Cycle | Milestone) -> str:
-        return self._cycle(item) if isinstance(item, Cycle) else report(item, self._campaign)
+        return (
+            cycle_entry(item, self._campaign)
+            if isinstance(item, Cycle)
+            else report(item, self._campaign)
+        )
 
-    def _cycle(self, cycle: Cycle) -> str:
-        trial, epoch = self._history.best_of(cycle), self._history.epoch_of(cycle)
-        when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(cycle.ended))
-        after = inert(score_in_words(cycle.after.line, epoch.wall))
-        if cycle.is_baseline:
-            return (
-                f"## Cycle {cycle.number}: baseline of epoch {cycle.epoch}\n\n"
-                f"- When: {when}, on {epoch.sandbox}\n- Why: {inert(epoch.reason)}\n- Score: {after}"
-            )
-        weakest = weakest_category(cycle.after.line, epoch.minimise)
-        lead = f" The weakest category is {weakest}." if weakest else ""
-        lines = [
-            f"## Cycle {cycle.number}: {trial.status}\n",
-            f"- When: {when}, proposed by {inert(cycle.began.proposer)}",
-            f"- Score before: {inert(score_in_words(cycle.before.line, epoch.wall))}",
-            f"- Change and why: {inert(trial.hypothesis)}",
-            f"- Result: {inert(cycle_in_words(cycle, trial))}",
-            f"- Score after: {after}",
-            f"- Next hypothesis: {inert(trial.next_hypothesis or f'None was given.{lead}')}",
-            *([f"- Reflection: {inert(cycle.reflection.lesson)}"] if cycle.reflection else ()),
-            *(f"- Note: {inert(note)}" for note in notes_on(cycle, self._history)),
-        ]
-        if diff := self._campaign.diff_of(trial):
-            lines.append("\n" + fenced(clip(diff, _MAX_DIFF), "diff"))
-        return "\n".join(lines)
+
+def cycle_entry(cycle: Cycle, campaign: Campaign) -> str:
+    history = campaign.history
+    trial, epoch = history.best_of(cycle), history.epoch_of(cycle)
+    when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(cycle.ended))
+    after = inert(score_in_words(cycle.after.line, epoch.wall))
+    if cycle.is_baseline:
+        return (
+            f"## Cycle {cycle.number}: baseline of epoch {cycle.epoch}\n\n"
+            f"- When: {when}, on {epoch.sandbox}\n- Why: {inert(epoch.reason)}\n- Score: {after}"
+        )
+    weakest = weakest_category(cycle.after.line, epoch.minimise)
+    lead = f" The weakest category is {weakest}." if weakest else ""
+    lines = [
+        f"## Cycle {cycle.number}: {trial.status}\n",
+        f"- When: {when}, proposed by {inert(cycle.began.proposer)}",
+        f"- Score before: {inert(score_in_words(cycle.before.line, epoch.wall))}",
+        f"- Change and why: {inert(trial.hypothesis)}",
+        *([f"- Success would be: {inert(trial.criteria)}"] if trial.criteria else ()),
+        f"- Result: {inert(cycle_in_words(cycle, trial))}",
+        f"- Score after: {after}",
+        f"- Next hypothesis: {inert(trial.next_hypothesis or f'None was given.{lead}')}",
+        *([f"- Reflection: {inert(cycle.reflection.lesson)}"] if cycle.reflection else ()),
+        *(f"- Note: {inert(note)}" for note in notes_on(cycle, history)),
+    ]
+    if diff := campaign.diff_of(trial):
+        lines.append("\n" + fenced(clip(diff, _MAX_DIFF), "diff"))
+    return "\n".join(lines)

@@ -1,12 +1,14 @@
 """The exporter process: one MLflow run for each epoch, with a child run for each cycle.
 
-It exports whenever a byte arrives on stdin, and once more when stdin closes. MLflow itself records
+It exports whenever a byte arrives on stdin, now and then while a job runs, and once more when stdin
+closes. MLflow itself records
 how far the export has got, so an export can stop anywhere and be repeated without duplicates.
 """
 
 import hashlib
 import os
 import re
+import select
 import sys
 import time
 import traceback
@@ -20,12 +22,12 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from goalrun.campaign import Campaign
 from goalrun.records import tracking
 from goalrun.records.describe import NO_WALL, outcome_in_words
-from goalrun.records.events import Baselined
+from goalrun.records.events import Baselined, Curves
 from goalrun.records.history import Cycle, Trial
 from goalrun.scoring.score_line import Score
 
 _KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
-_RETRY_SECONDS = 30
+_RETRY_SECONDS, _LIVE_SECONDS = 30, 10
 
 
 class Export:
@@ -46,8 +48,34 @@ class Export:
             for cycle in cycles:
                 if cycle.number > exported:
                     self._cycle(cycle, epoch, parent.info.run_id)
+            self._running_job(epoch, parent.info.run_id)
             self._outcome(epoch, parent.info.run_id)
             self._client.set_terminated(parent.info.run_id, end_time=_ms(cycles[-1].ended))
+
+    def _running_job(self, epoch: Baselined, parent: str) -> None:
+        cycle = self._history.open_cycle
+        if not cycle or cycle.epoch != epoch.epoch or cycle.began.size > 1 or not cycle.trials:
+            return
+        for job in self._campaign.jobs.running():
+            if (progress := job.progress) and progress.title == f"trial {cycle.trials[0].number}":
+                self._training(self._run_of(cycle, epoch, parent), cycle, job.curves())
+
+    def _training(self, run: str, cycle: Cycle, curves: Curves) -> None:
+        # One time for all, so that MLflow knows a point that it already has.
+        points = [
+            Metric(f"train/{_metric_name(name)}", value, _ms(cycle.time), step)
+            for name, curve in curves.items()
+            for step, value in curve
+        ]
+        if points:
+            self._client.log_batch(run, points)
+
+    def _run_of(self, cycle: Cycle, epoch: Baselined, parent: str) -> str:
+        tags = {**_tags(epoch), "mlflow.parentRunId": parent}
+        # By its first trial too: a cycle that was cancelled leaves its number to the next.
+        return str(
+            self._run(f"cycle {cycle.number}", cycle.time, tags, cycle.trials[0].number).info.run_id
+        )
 
     def _outcome(self, epoch: Baselined, parent: str) -> None:
         """The holdout's aggregates and the stop. MLflow drops a metric that it already has."""
@@ -72,9 +100,9 @@ class Export:
         artifacts = None if served else (campaign.state / "mlartifacts").as_uri()
         return self._client.create_experiment(name, artifacts)
 
-    def _run(self, name: str, began: float, tags: dict[str, str]) -> Run:
+    def _run(self, name: str, began: float, tags: dict[str, str], trial: int = 0) -> Run:
         assert self._history.opened
-        key = f"{self._history.opened.history} {name}"
+        key = f"{self._history.opened.history} {name} {trial}"
         found = self._client.search_runs(
             [self.experiment], f"tags.`{_KEY}` = '{key}'", ViewType.ALL
         )
@@ -85,13 +113,16 @@ class Export:
     def _cycle(self, cycle: Cycle, epoch: Baselined, parent: str) -> None:
         trial = self._history.best_of(cycle)
         tags = {
-            **_tags(epoch),
-            "mlflow.parentRunId": parent,
             "status": str(trial.status),
             "verdict": outcome_in_words(trial),
             "hypothesis": trial.hypothesis,
         }
-        run = self._run(f"cycle {cycle.number}", cycle.time, tags).info.run_id
+        run = self._run_of(cycle, epoch, parent)
+        if job := next(
+            (it for it in self._history.jobs.values() if it.trial == trial.number), None
+        ):
+            self._training(run, cycle, job.ran.curves)
+            tags |= {"gpus": "; ".join(job.ran.gpus)} if job.ran.gpus else {}
         params = {
             "proposer": cycle.began.proposer,
             "trial": trial.number,
@@ -102,6 +133,7 @@ class Export:
             run,
             _metrics(dict(_measures(trial.score)) | _probed(trial) | spent, cycle),
             [Param(name, str(value)) for name, value in params.items()],
+            [RunTag(name, value) for name, value in tags.items()],
         )
         for name, text in {
             "change.diff": self._campaign.diff_of(trial),
@@ -128,11 +160,14 @@ def _measures(score: Score | None) -> Iterator[tuple[str, float]]:
         if score.failing_count is not None:
             yield "failing_count", score.failing_count
         for name, value in score.categories.items():
-            # MLflow refuses names such as pass@1. The digest keeps two of those apart.
-            if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_. -]*", name):
-                digest = hashlib.sha256(name.encode()).hexdigest()[:6]
-                name = f"{re.sub('[^A-Za-z0-9_ -]', '_', name)}_{digest}"
-            yield f"category/{name}", value
+            yield f"category/{_metric_name(name)}", value
+
+
+def _metric_name(name: str) -> str:
+    """MLflow refuses names such as pass@1. The digest keeps two of those apart."""
+    if re.fullmatch(r"\w[\w. -]*(/\w[\w. -]*)*", name, re.ASCII):
+        return name
+    return f"{re.sub('[^A-Za-z0-9_ -]', '_', name)}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def _probed(trial: Trial) -> dict[str, float]:
@@ -160,7 +195,10 @@ def export(campaign: Campaign) -> str | None:
 def _follow(campaign: Campaign) -> int:
     failed_at = None
     while True:
-        running = os.read(0, 65536)
+        if select.select([0], [], [], _LIVE_SECONDS)[0]:
+            running = bool(os.read(0, 65536))
+        elif not (running := bool(campaign.jobs.running())):
+            continue
         if not running or failed_at is None or time.monotonic() > failed_at + _RETRY_SECONDS:
             try:
                 export(campaign)

@@ -50,6 +50,8 @@ def report(milestone: Milestone, campaign: Campaign) -> str:
             return f"{closing}\n\n{design_rule(cycles, campaign)}"
         case events.Certified():
             return _sections(f"Certificate: trial {event.trial}", certificate_sections(event))
+        case events.Declined():
+            return f"## Cycle {last.number + 1} was put off: {event.kind}\n\n{inert(event.reason)}"
         case events.InterimDue():
             return _sections(f"Interim report: {event.hours:g} hours", _interim(cycles, history))
 

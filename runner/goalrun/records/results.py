@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 import duckdb
 import msgspec
+from msgspec.structs import astuple
 
 from goalrun.errors import UsageError
-from goalrun.records.events import Judged, ModelReplied
+from goalrun.records.events import JobEnded, Judged, ModelReplied
 from goalrun.records.history import Cycle, History, Trial
 from goalrun.scoring.score_line import Score
 
@@ -35,6 +36,7 @@ TABLES = {
         "stages": "DOUBLE[]",
         **_SCORE,
         "hypothesis": "VARCHAR",
+        "criteria": "VARCHAR",
         "rule": "VARCHAR",
         "reason": "VARCHAR",
         "runs": "BIGINT",
@@ -93,6 +95,25 @@ TABLES = {
         "dollars": "DOUBLE",
         "estimated": "BOOLEAN",
         "cut_off": "BOOLEAN",
+    },
+    "relayed_calls": {
+        "cycle": "BIGINT",
+        "role": "VARCHAR",
+        "model": "VARCHAR",
+        "prompt_tokens": "BIGINT",
+        "reply_tokens": "BIGINT",
+        "dollars": "DOUBLE",
+        "calls": "BIGINT",
+        "estimated": "BOOLEAN",
+    },
+    "jobs": {
+        "job": "VARCHAR",
+        "trial": "BIGINT",
+        "composite": "DOUBLE",
+        "seconds": "DOUBLE",
+        "gpus": "VARCHAR[]",
+        "checkpoint_hash": "VARCHAR",
+        "checkpoint_bytes": "BIGINT",
     },
 }
 
@@ -165,6 +186,8 @@ class Results:
             lambda it: (it.epoch, it.reason, it.frozen, it.sandbox, it.image, it.wall, it.minimise),
         )
         self._append("model_calls", history.model_calls, lambda it: _model_call(*it))
+        self._append("relayed_calls", history.relayed, lambda it: (it[0], *astuple(it[1])))
+        self._append("jobs", list(history.jobs.values()), _job)
 
     def _catch_up_cycles(self) -> None:
         self._append("cycles", self._history.cycles, lambda it: _cycle(it, self._history))
@@ -197,7 +220,7 @@ def _score(score: Score | None) -> Row:
 
 def _trial(it: Trial) -> Row:
     place = (it.number, it.cycle, it.epoch, it.status, it.solution, it.parent)
-    account = (it.hypothesis, it.rule, it.reason, it.runs, it.seconds, _utc(it.time))
+    account = (it.hypothesis, it.criteria, it.rule, it.reason, it.runs, it.seconds, _utc(it.time))
     origin, stages = it.origin, it.screened.values if it.screened else None
     bred = (
         origin.mate,
@@ -236,6 +259,11 @@ def _verdict(it: Judged) -> Row:
         result.cases,
         *(result.interval or (None, None)),
     )
+
+
+def _job(it: JobEnded) -> Row:
+    checkpoint = astuple(it.ran.checkpoint) if it.ran.checkpoint else (None, None)
+    return (it.ran.job, it.trial, it.composite, it.seconds, it.ran.gpus, *checkpoint)
 
 
 def _model_call(cycle: int, it: ModelReplied) -> Row:

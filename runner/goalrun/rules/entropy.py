@@ -10,18 +10,42 @@ _CREEP_CYCLES = 20
 _FLAT = 0.02
 
 
-def orders_for(goal: Goal, history: History) -> Orders:
+def orders_for(goal: Goal, history: History, directive: str = "") -> Orders:
+    """`rewrite` only says that one is due. A person has yet to allow it."""
     probe = history.incumbent.probe
     clean_up = bool(probe and probe.clean_up)
-    focus = None if clean_up else _quota_category(goal, history)
-    simplify = not clean_up and not focus and _has_crept(goal, history)
+    rewrite = not clean_up and not directive and _is_rewrite_due(goal, history)
+    focus = None
+    if not clean_up and not directive:
+        focus = _priority(goal, history) or _quota_category(goal, history)
+    simplify = not (clean_up or focus or directive or goal.pairwise) and _has_crept(goal, history)
     return Orders(
         clean_up=clean_up,
         simplify=simplify,
         structural=not clean_up and _has_stalled(goal, history),
         focus=focus,
         misread=_categories_at_zero(goal, history),
+        only_focus=bool(focus and goal.priorities),
+        rewrite=rewrite,
+        directive=directive,
     )
+
+
+def _priority(goal: Goal, history: History) -> str | None:
+    """It stays with a category for as long as that gains."""
+    for cycle in reversed(history.cycles if goal.priorities else ()):
+        if cycle.is_baseline:
+            return goal.priorities[0]
+        if focus := cycle.began.orders.focus:
+            return goal.priorities[
+                (goal.priorities.index(focus) + (not cycle.kept)) % len(goal.priorities)
+            ]
+    return None
+
+
+def _is_rewrite_due(goal: Goal, history: History) -> bool:
+    idle = len(history.cycles) - 1 - history.incumbent.cycle
+    return bool(goal.rewrite_after and idle and idle % goal.rewrite_after == 0)
 
 
 def _has_stalled(goal: Goal, history: History) -> bool:

@@ -1,15 +1,19 @@
 """The sandbox seam. tests/test_sandboxes.py holds every engine to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
 from goalrun.errors import EnvironmentFaultError
 
+if TYPE_CHECKING:
+    from goalrun.sandbox.outlet import Outlet
+
 WORKDIR = "/goalrun/work"
+PACKAGES_DIR = "/goalrun/packages"
 WORKER_DIR = "/goalrun/_goalrun_worker"
 LINK_DIR = "/goalrun/link"
 START_WORKER = (
@@ -36,6 +40,18 @@ class Limits(msgspec.Struct, frozen=True):
     gpus: int = 0
 
 
+class Gpu(msgspec.Struct, frozen=True):
+    index: int
+    uuid: str
+    minor: str  # its device is /dev/nvidia and this
+    model: str
+    driver: str
+    is_busy: bool = False
+
+    def is_called(self, name: str) -> bool:
+        return name == str(self.index) or (name.startswith("GPU-") and self.uuid.startswith(name))
+
+
 @dataclass(frozen=True)
 class Layout:
     """A sandbox's whole view of the world."""
@@ -46,16 +62,35 @@ class Layout:
     link: str | None = None  # from Engine.new_link()
     leads_link: bool = False
     keep_stdout: int = LOG_TAIL
+    writes_here: bool = False  # the working directory itself is scratch, around the mounts
+    gpus: tuple[Gpu, ...] = ()
+    packages: Path | None = None  # a folder of installed Python packages
+    variables: Mapping[str, str] = field(default_factory=dict)
+    outlet: "Outlet | None" = None  # answers HTTP on the sandbox's own loopback
+    on_output: Callable[[bytes], object] | None = None  # hears a job's output as it is printed
 
     @property
     def scratch(self) -> list[str]:
-        return ["/tmp", "/dev/shm", *([f"{WORKDIR}/out"] if self.writes_out else [])]
+        own = [WORKDIR] * self.writes_here + [f"{WORKDIR}/out"] * self.writes_out
+        return ["/tmp", "/dev/shm", *own]
+
+    @property
+    def read_only(self) -> dict[str, Path]:
+        shown = {f"{WORKDIR}/{target}": source for target, source in self.mounts.items()}
+        return shown | ({PACKAGES_DIR: self.packages} if self.packages else {})
 
     @property
     def environment(self) -> dict[str, str]:
         """Fixed, so that a score depends neither on the caller nor on the machine's cores."""
         pools = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
+        optional = {
+            "PYTHONPATH": self.packages and PACKAGES_DIR,
+            "PYTHONUNBUFFERED": self.on_output and "1",
+            "CUDA_VISIBLE_DEVICES": ",".join(it.uuid for it in self.gpus),
+        }
         return {
+            **{name: value for name, value in optional.items() if value},
+            **self.variables,
             "HOME": "/tmp",
             "TMPDIR": "/tmp",
             "USER": "nobody",
@@ -80,6 +115,7 @@ class Job:
     live: bool = False  # the other side is a running process, not a module
     port: int | None = None
     collect: bool = False
+    salvage: bool = False  # collect out/ even after a crash, or at the time limit
     env: Mapping[str, str] = field(default_factory=dict)
 
 

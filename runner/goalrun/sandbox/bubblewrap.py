@@ -24,6 +24,7 @@ from goalrun.sandbox.base import (
     START_WORKER,
     WORKDIR,
     WORKER_DIR,
+    Gpu,
     Layout,
     Sandbox,
 )
@@ -98,13 +99,13 @@ class Bubblewrap:
         words += [f"--unshare-{kind}" for kind in ("ipc", "pid", "net", "uts", "cgroup-try")]
         words += ["--hostname", "sandbox", "--seccomp", str(filter_fd), *self._system]
         words += ["--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue"]
-        words += _gpu_view(limits.gpus)
+        words += _gpu_view(layout.gpus)
         words += _bind(self._stage.worker, WORKER_DIR)
         words += _folders(Path(WORKDIR))
-        for target, source in layout.mounts.items():
-            words += _bind(source, f"{WORKDIR}/{target}")
         for folder in layout.scratch:
             words += ["--perms", "1777", "--size", str(limits.disk), "--tmpfs", folder]
+        for target, source in layout.read_only.items():
+            words += _bind(source, target)
         if layout.link:
             words += ["--bind" if layout.leads_link else "--ro-bind", layout.link, LINK_DIR]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR, "--clearenv"]
@@ -177,17 +178,13 @@ def _kernel() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
-def _gpu_view(count: int) -> list[str]:
-    if not count:
+def _gpu_view(cards: Sequence[Gpu]) -> list[str]:
+    """Without its device file, no other GPU can be opened, whatever the variables say."""
+    if not cards:
         return []
-    cards = sorted(Path("/dev").glob("nvidia[0-9]*"))
-    if len(cards) < count:
-        raise EnvironmentFaultError(
-            f"limits.gpus asks for {count}, and this machine has {len(cards)} NVIDIA GPUs. "
-            "Run it on a machine with enough, or lower limits.gpus."
-        )
-    devices = [*cards[:count], Path("/dev/nvidiactl"), *Path("/dev").glob("nvidia-uvm*")]
-    words = [word for device in devices for word in ("--dev-bind", str(device), str(device))]
+    devices = [f"/dev/nvidia{it.minor}" for it in cards]
+    devices += ["/dev/nvidiactl", *map(str, Path("/dev").glob("nvidia-uvm*"))]
+    words = [word for device in devices for word in ("--dev-bind", device, device)]
     return [*words, "--ro-bind", "/sys", "/sys"]
 
 

@@ -3,9 +3,10 @@
 import contextlib
 import io
 import os
+import re
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from goalrun.sandbox.base import (
     START_WORKER,
     WORKDIR,
     WORKER_DIR,
+    Gpu,
     Layout,
     Sandbox,
 )
@@ -31,6 +33,7 @@ from goalrun.sandbox.warm import WarmSandbox
 LABEL = "goalrun.stage"
 _WORKER_MEMORY = 64 * 2**20
 _FRAME_HEADER = struct.Struct(">BxxxI")
+_NO_GPU_SUPPORT = r"could not select device driver|CDI|nvidia-container"
 
 
 @contextlib.contextmanager
@@ -47,6 +50,20 @@ def engine_faults() -> Iterator[None]:
 def connect() -> docker.APIClient:
     with engine_faults():
         return docker.from_env(timeout=120, max_pool_size=64).api
+
+
+def gpu_requests(cards: Sequence[Gpu]) -> list[DeviceRequest | None]:
+    """The ways to ask for exactly these. CDI files name a GPU by its UUID, or only by its index."""
+    if not cards:
+        return [None]
+    uuids, indices = [it.uuid for it in cards], [str(it.index) for it in cards]
+    return [
+        DeviceRequest(device_ids=uuids, capabilities=[["gpu"]]),
+        *(
+            DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={it}" for it in names])
+            for names in (uuids, indices)
+        ),
+    ]
 
 
 class _Stdout(io.RawIOBase):
@@ -136,18 +153,34 @@ class Docker:
 
     def _launch(self, layout: Layout, command: list[str]) -> tuple[str, socket.socket]:
         """The container ends and is removed when the connection closes, even on `kill -9`."""
+        for gpus in gpu_requests(layout.gpus):
+            try:
+                return self._create(layout, command, gpus)
+            except APIError as error:
+                if not (gpus and re.search(_NO_GPU_SUPPORT, str(error))):
+                    raise
+        raise EnvironmentFaultError(
+            "Docker offers no GPU, by its driver or by CDI. Install the NVIDIA Container Toolkit, "
+            "or use --sandbox bubblewrap."
+        )
+
+    def _create(
+        self, layout: Layout, command: list[str], gpus: DeviceRequest | None
+    ) -> tuple[str, socket.socket]:
+        # CUDA images ask for every GPU, and an engine whose default runtime is NVIDIA's obliges.
+        visible = ",".join(it.uuid for it in layout.gpus) or "void"
         container = self._api.create_container(
             self.image,
             entrypoint=command,
             user=f"{NOBODY}:{NOBODY}",
             hostname="sandbox",
             working_dir=WORKDIR,
-            environment=layout.environment,
+            environment=layout.environment | {"NVIDIA_VISIBLE_DEVICES": visible},
             labels=self._labels,
             stdin_open=True,
             use_config_proxy=False,
             healthcheck={"test": ["NONE"]},
-            host_config=self._confinement(layout),
+            host_config=self._confinement(layout, gpus),
         )["Id"]
         try:
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
@@ -155,21 +188,15 @@ class Docker:
             connection = socket.socket(fileno=os.dup(attached.fileno()))
             attached._response.close()
             self._api.start(container)
-        except BaseException as error:
+        except BaseException:
             self._remove(container)
-            if "could not select device driver" in str(error):
-                raise EnvironmentFaultError(
-                    f"limits.gpus asks for {layout.limits.gpus}, and Docker offers no GPU. "
-                    "Install the NVIDIA Container Toolkit, or lower limits.gpus."
-                ) from None
             raise
         return container, connection
 
-    def _confinement(self, layout: Layout) -> Any:
+    def _confinement(self, layout: Layout, gpus: DeviceRequest | None) -> Any:
         limits = layout.limits
-        shown = {f"{WORKDIR}/{target}": source for target, source in layout.mounts.items()}
         mounts = []
-        for target, source in {**shown, WORKER_DIR: self._stage.worker}.items():
+        for target, source in {**layout.read_only, WORKER_DIR: self._stage.worker}.items():
             mounts.append(Mount(target, str(source), type="bind", read_only=True))
             # Otherwise anything mounted below the source would come along, writable.
             mounts[-1]["BindOptions"] = {"NonRecursive": True}
@@ -178,7 +205,6 @@ class Docker:
         # An image's VOLUME would be a writable folder with no cap that outlives a job.
         tmpfs = dict.fromkeys(self._declared_volumes, "ro,size=4k")
         tmpfs |= dict.fromkeys(layout.scratch, f"rw,exec,mode=1777,size={limits.disk}")
-        gpus = [DeviceRequest(count=limits.gpus, capabilities=[["gpu"]])] if limits.gpus else None
         return self._api.create_host_config(
             auto_remove=True,
             init=False,
@@ -194,7 +220,7 @@ class Docker:
             nano_cpus=min(limits.cpus, self._cores) * 10**9,
             pids_limit=limits.processes + limits.cpus + 1,
             ulimits=[Ulimit(name="core", soft=0, hard=0)],
-            device_requests=gpus,
+            device_requests=[gpus] if gpus else None,
             log_config=LogConfig(type="none"),
         )
 

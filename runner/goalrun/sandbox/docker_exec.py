@@ -47,9 +47,9 @@ class ExecSandbox:
         pass
 
     def begin(self, job: Job) -> None:
-        if job.kind != "command" or job.linked:
+        if job.kind != "command" or job.linked or self._layout.outlet:
             raise UsageError(
-                "This image has no python3, so it can only run the files contract. "
+                "This image has no python3, so it can only run the files contract, with no model. "
                 "Add Python 3.9 or later to the image."
             )
         self._job = job
@@ -99,6 +99,8 @@ class ExecSandbox:
             handle, chunks = self._exec(container, script, job)
             for printed, logged in chunks:
                 total += len(printed or logged)
+                if self._layout.on_output:
+                    self._layout.on_output(printed or logged)
                 stdout += printed or b""
                 stderr += logged or b""
                 del stdout[: -self._layout.keep_stdout], stderr[:-LOG_TAIL]

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import platform
 import shutil
 import ssl
@@ -19,6 +18,7 @@ from docker.errors import APIError, NotFound
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.sandbox import packages
 from goalrun.sandbox.docker import engine_faults
+from goalrun.sandbox.wheels import pip_setting
 from goalrun.storage.trees import Checksums, copy_files, digest_of
 from goalrun.text import clip
 
@@ -68,12 +68,12 @@ def default(api: docker.APIClient, gpu: bool = False) -> str:
     if exists(api, tag):
         return tag
     arguments = {} if gpu else {"BASE": _cpu_base(api)}
-    if index := _pip_setting("index-url"):
+    if index := pip_setting("index-url"):
         arguments["PIP_INDEX_URL"] = index
     with tempfile.TemporaryDirectory() as context:
         copy_files(_CONTAINERS, files, Path(context))
         # The build reaches the package index as this machine does, so it trusts what this one does.
-        if bundle := _pip_setting("cert") or ssl.get_default_verify_paths().cafile:
+        if bundle := pip_setting("cert") or ssl.get_default_verify_paths().cafile:
             shutil.copyfile(bundle, Path(context, "certificates.pem"))
             arguments["PIP_CERT"] = "/context/certificates.pem"
         if failure := _build(api, Path(context), recipe, tag, arguments):
@@ -81,13 +81,6 @@ def default(api: docker.APIClient, gpu: bool = False) -> str:
     with contextlib.suppress(APIError):  # another prune is running
         api.prune_images({"dangling": True, "label": "goalrun.scaffold"})  # type: ignore[no-untyped-call]
     return tag
-
-
-def _pip_setting(name: str) -> str:
-    if value := os.environ.get(f"PIP_{name.upper().replace('-', '_')}"):
-        return value
-    command = [sys.executable, "-m", "pip", "config", "get", f"global.{name}"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
 def _pull(api: docker.APIClient, image: str) -> str | None:

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox.base import (
     LOG_TAIL,
     MAX_OUT_FILES,
+    PACKAGES_DIR,
     Job,
     Layout,
     LimitName,
@@ -46,7 +48,16 @@ class _Ended(msgspec.Struct, tag="ended"):
     sizes: tuple[int, int]
 
 
-_decode = msgspec.json.Decoder(_Ready | _File | _Ended).decode
+class _Printed(msgspec.Struct, tag="printed"):
+    data: bytes
+
+
+class _Asked(msgspec.Struct, tag="asked"):
+    connection: int
+    data: bytes
+
+
+_decode = msgspec.json.Decoder(_Ready | _File | _Ended | _Printed | _Asked).decode
 
 
 class WarmSandbox:
@@ -58,6 +69,8 @@ class WarmSandbox:
         last_words: Callable[[], bytes],
         destroy: Callable[[], None],
     ) -> None:
+        self._layout = layout
+        self._sending = threading.Lock()
         self._connection = connection
         self._replies = replies
         self._last_words = last_words
@@ -72,6 +85,9 @@ class WarmSandbox:
             "keep_stderr": LOG_TAIL,
             "link": link,
             "preload": ["numpy", "numpy.random", "numpy.ma"],  # the last comes with np.median
+            "programs": [f"{PACKAGES_DIR}/bin"] if layout.packages else [],
+            "streams_output": bool(layout.on_output),
+            "tunnel": bool(layout.outlet),
         }
         with contextlib.suppress(OSError):  # wait_until_ready() says why
             self._send(setup, _START_SECONDS)
@@ -88,13 +104,17 @@ class WarmSandbox:
             self._send(dataclasses.asdict(job), job.seconds + _GRACE_SECONDS)
 
     def finish(self, out: Path | None = None) -> Outcome:
-        while True:
-            with self._guard():
-                message = _decode(self._replies.readline())
-            if isinstance(message, _Ended):
-                break
-            assert isinstance(message, _File) and out
-            self._receive_file(message, out)
+        with self._taking_requests() as take:
+            while not isinstance(message := self._next_message(), _Ended):
+                if isinstance(message, _Asked):
+                    assert take
+                    take(message.connection, message.data)
+                elif isinstance(message, _Printed):
+                    assert self._layout.on_output
+                    self._layout.on_output(message.data)
+                else:
+                    assert isinstance(message, _File) and out
+                    self._receive_file(message, out)
         self.reusable = message.reusable
         stdout, stderr = map(self._read, message.sizes)
         return Outcome(
@@ -112,9 +132,28 @@ class WarmSandbox:
         self._connection.close()
         self._destroy()
 
-    def _send(self, message: object, patience: float) -> None:
-        self._connection.settimeout(patience)
-        self._connection.sendall(msgspec.json.encode(message) + b"\n")
+    def _next_message(self) -> object:
+        with self._guard():
+            return _decode(self._replies.readline())
+
+    @contextlib.contextmanager
+    def _taking_requests(self) -> Iterator[Callable[[int, bytes], None] | None]:
+        if not (outlet := self._layout.outlet):
+            yield None
+            return
+        from goalrun.sandbox.outlet import Switchboard
+
+        board = Switchboard(outlet, lambda to, data: self._send({"connection": to, "data": data}))
+        try:
+            yield board.receive
+        finally:
+            board.end()
+
+    def _send(self, message: object, patience: float | None = None) -> None:
+        with self._sending:
+            if patience:
+                self._connection.settimeout(patience)
+            self._connection.sendall(msgspec.json.encode(message) + b"\n")
 
     def _receive_file(self, file: _File, out: Path) -> None:
         path = Path(os.fsdecode(bytes.fromhex(file.path)))

@@ -4,8 +4,10 @@ import signal
 from dataclasses import dataclass
 from typing import Literal
 
+from goalrun.records.events import Ran
 from goalrun.sandbox.base import Limits, Outcome
 from goalrun.scoring.score_line import Score
+from goalrun.storage.snapshots import Snapshot
 from goalrun.text import clip, printable, show_size
 
 MAX_LOG = 2000
@@ -13,6 +15,18 @@ PASSED_LIMIT = "passed limits."
 
 # What comes before scoring. `audit` runs the stages, and scores even what falls short of them.
 Screening = Literal["none", "lint", "screen", "audit"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run of one solution, which must hold regular files only."""
+
+    solution: Snapshot
+    title: str  # for a person who watches
+    seed: int = 0
+    screening: Screening = "none"
+    earlier: Snapshot | None = None  # what a pairwise scorer holds it against
+    slice: str | None = None  # the part of dev that a person is debugging on
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class Measurement:
     log: str = ""  # what the solution printed
     stages: tuple[float, ...] = ()  # the composite at each cheap stage that it got through
     passed_stages: bool = True
+    ran: Ran | None = None  # for a long job
 
     @property
     def score(self) -> Score | None:

@@ -5,12 +5,28 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from goalrun.goal.model import Goal
-from goalrun.sandbox.base import MAX_STDOUT, Engine, Job, Layout, Outcome, Sandbox, SandboxLostError
+import msgspec
+
+from goalrun.background import in_background
+from goalrun.goal.model import LONG_SECONDS, Goal
+from goalrun.sandbox.base import (
+    MAX_STDOUT,
+    Engine,
+    Gpu,
+    Job,
+    Layout,
+    Limits,
+    Outcome,
+    Sandbox,
+    SandboxLostError,
+)
 from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
 from goalrun.sandbox.stage import Stage
-from goalrun.scoring.measurement import Failure, Measurement, Screening, how_it_ended, readable
+from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
+from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Rig, Watcher
 from goalrun.scoring.score_line import (
     BadScoreLineError,
     DeclaredFailureError,
@@ -18,8 +34,10 @@ from goalrun.scoring.score_line import (
     parse_score_line,
 )
 from goalrun.scoring.slot import SolutionSlot, empty
-from goalrun.storage.freeze import Views
 from goalrun.storage.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from goalrun.relay.relay import Desk
 
 log = logging.getLogger(__name__)
 
@@ -30,33 +48,61 @@ _SCORER_HEAD_ROOM = 2.0
 class Wall:
     """Measures one solution at a time, on one split, and stays warm in between."""
 
-    def __init__(self, goal: Goal, engine: Engine, stage: Stage, views: Views) -> None:
-        self._goal = goal
+    def __init__(
+        self,
+        rig: Rig,
+        engine: Engine,
+        stage: Stage,
+        desk: "Desk | None" = None,
+        gpus: tuple[Gpu, ...] = (),
+        watcher: Watcher | None = None,
+    ) -> None:
+        self._rig, self._views = rig, rig.views
+        self._goal = goal = rig.goal
         self._engine = engine
         self._stage = stage
-        self._views = views
+        self._gpus = gpus
+        self._watcher = watcher or Watcher()
+        self._relays = None
+        if desk:
+            from goalrun.scoring.relays import Relays
+
+            self._relays = Relays(desk, goal.model)
         self._linked = bool(goal.serve or (goal.wall and goal.score_function))
-        self._out = stage.folder()
+        self.out = stage.folder()
         self._slot: SolutionSlot | None = None
+        self._earlier = SolutionSlot(stage.folder(), "earlier", False) if goal.pairwise else None
         self._sandboxes: dict[str, Sandbox] = {}  # by role
         self._interrupted = False
 
-    def measure(
-        self, snapshot: Snapshot, seed: int = 0, screening: Screening = "none"
-    ) -> Measurement:
-        """The snapshot must hold regular files only."""
+    def measure(self, task: Task) -> Measurement:
+        if not self._relays:
+            return self._persist(task)
+        self._relays.open()
         try:
-            return self._attempt(snapshot, seed, screening)
+            run = self._persist(task)
+        except BaseException:
+            self._relays.close(wait=False)
+            raise
+        self._relays.close(wait=not self._interrupted)
+        return self._relays.checked(run)
+
+    def is_under_way(self, task: Task) -> bool:
+        return False
+
+    def _persist(self, task: Task) -> Measurement:
+        try:
+            return self._attempt(task)
         except SandboxLostError as error:
             if self._interrupted or self._goal.is_long:
                 raise
             log.warning("%s Trying once more in new sandboxes.", error)
         try:
-            return self._attempt(snapshot, seed, screening)
+            return self._attempt(task)
         except SandboxLostError:
             if self._interrupted:
                 raise
-            self.prepare(snapshot)  # raises if it is the machine that is at fault
+            self.prepare(task.solution)  # raises if it is the machine that is at fault
             return Measurement(Failure("it brought its sandbox down twice"))
 
     def interrupt(self) -> None:
@@ -79,7 +125,7 @@ class Wall:
         if not all(sandbox.reusable for sandbox in self._sandboxes.values()):
             self.close()
         self._slot.fill(snapshot)
-        empty(self._out)
+        empty(self.out)
         if not self._sandboxes:
             self._start(self._slot)
         if self._interrupted:
@@ -90,16 +136,29 @@ class Wall:
         link = self._engine.new_link() if self._linked else None
         solution = {goal.solution: slot.mount}
         scorer = {"harness": views.harness, "eval/dev": views.inputs, "answers": views.answers}
-        scorer |= {"out": self._out} | ({} if goal.wall else solution)
+        scorer |= {"out": self.out} | ({} if goal.wall else solution)
+        scorer |= {"earlier": self._earlier.mount} if self._earlier else {}
         layouts = {
-            "scorer": Layout(
-                scorer, goal.limits, link=link, leads_link=True, keep_stdout=MAX_STDOUT
+            "scorer": replace(
+                self._layout("scorer", scorer), link=link, leads_link=True, keep_stdout=MAX_STDOUT
             )
         }
         if goal.run or goal.dry_run or link:
-            mounts = {**solution, "eval/dev": views.public_inputs}
-            layouts["solution"] = Layout(mounts, goal.limits, writes_out=True, link=link)
+            layout = self._layout("solution", {**solution, "eval/dev": views.public_inputs})
+            hear = self._watcher.hear if self._watcher.is_listening else None
+            layouts["solution"] = replace(layout, link=link, on_output=hear)
+        if relays := self._relays:
+            layouts = {role: relays.fitted(role, it) for role, it in layouts.items()}
         self._launch(layouts)
+
+    def _layout(self, role: str, mounts: Mapping[str, Path]) -> Layout:
+        return Layout(
+            {**mounts, **self._rig.datasets},
+            self._goal.limits,
+            writes_out=role == "solution",
+            gpus=self._gpus,
+            packages=self._rig.packages.get(role),
+        )
 
     def _launch(self, layouts: Mapping[str, Layout]) -> None:
         with ThreadPoolExecutor() as starters:
@@ -112,48 +171,72 @@ class Wall:
             self.close()
             raise
 
-    def _attempt(self, snapshot: Snapshot, seed: int, screening: Screening) -> Measurement:
-        self.prepare(snapshot)
+    def _attempt(self, task: Task) -> Measurement:
+        self.prepare(task.solution)
+        if self._earlier:
+            self._earlier.fill(task.earlier or Snapshot({}))
         goal = self._goal
         try:
-            if screening != "none" and goal.lint and (failure := self._lint(goal.lint)):
+            if task.screening != "none" and goal.lint and (failure := self._lint(goal.lint)):
                 return Measurement(failure)
-            if screening in ("screen", "audit") and goal.stages:
-                return self._through_stages(snapshot, seed, screening == "audit")
-            return self._run(goal, snapshot, seed)
+            if goal.dry_run and (failed := self._dry_run(goal.dry_run, task)):
+                return failed
+            if task.screening in ("screen", "audit") and goal.stages:
+                return self._through_stages(task)
+            return self._run(goal, task)
         except BaseException:
             self.close()  # the two sides may be out of step
             raise
 
-    def _through_stages(self, snapshot: Snapshot, seed: int, audit: bool) -> Measurement:
+    def _through_stages(self, task: Task) -> Measurement:
         goal, values, passed = self._goal, tuple[float, ...](), True
         for place, stage in enumerate(goal.stages, 1):
-            run = self._run(goal.at_stage(stage), snapshot, seed)
+            run = self._run(goal.at_stage(stage), task)
             if isinstance(run.result, Failure):
                 reason = f"at stage {place}, {run.result.reason}"
                 return replace(run, result=replace(run.result, reason=reason, rule="stage"))
             values += (value := run.result.composite,)
             if stage.threshold is not None and goal.merit(value) < goal.merit(stage.threshold):
                 passed = False
-                if not audit:
+                if task.screening != "audit":
                     reason = f"stage {place} gave it {value:.6g}, and its threshold is {stage.threshold:g}"
                     return Measurement(
                         Failure(reason, rule="stage"), stages=values, passed_stages=False
                     )
-            self.prepare(snapshot)
-        return replace(self._run(goal, snapshot, seed), stages=values, passed_stages=passed)
+            self.prepare(task.solution)
+        return replace(self._run(goal, task), stages=values, passed_stages=passed)
 
-    def _run(self, goal: Goal, snapshot: Snapshot, seed: int) -> Measurement:
-        env = {"GOALRUN_SEED": str(seed)} | ({"GOALRUN_PORT": str(goal.port)} if goal.port else {})
-        runs: list[Outcome] = []
-        for name, command in (("dry run", goal.dry_run), ("run", goal.run)):
-            if command:
-                job = Job("command", command, goal.limits.seconds, collect=name == "run", env=env)
-                self._sandboxes["solution"].begin(job)
-                runs.append(self._sandboxes["solution"].finish(self._out))
-                if not runs[-1].ok:
-                    return _measured(self._failure(f"its {name}", runs[-1]), runs)
-        return _measured(self._score(goal, snapshot, env, runs), runs)
+    def _variables(self, task: Task) -> dict[str, str]:
+        optional = {"GOALRUN_PORT": self._goal.port, "GOALRUN_SLICE": task.slice}
+        return {"GOALRUN_SEED": str(task.seed)} | {
+            name: str(it) for name, it in optional.items() if it
+        }
+
+    def _dry_run(self, command: str, task: Task) -> Measurement | None:
+        """What it came to, if it failed."""
+        self._watcher.enter(DRY_RUN)
+        limits = self._goal.limits
+        limits = msgspec.structs.replace(limits, seconds=min(limits.seconds, LONG_SECONDS))
+        self._sandboxes["solution"].begin(
+            Job("command", command, limits.seconds, env=self._variables(task))
+        )
+        if (outcome := self._sandboxes["solution"].finish()).ok:
+            return None
+        return _measured(_failure("its dry run", outcome, limits), [outcome])
+
+    def _run(self, goal: Goal, task: Task) -> Measurement:
+        env, runs = self._variables(task), list[Outcome]()
+        self._watcher.enter(RUNNING)
+        if goal.run:
+            solution, seconds = self._sandboxes["solution"], goal.limits.seconds
+            solution.begin(
+                Job("command", goal.run, seconds, collect=True, salvage=goal.is_long, env=env)
+            )
+            runs.append(solution.finish(self.out))
+            if not runs[-1].ok:
+                return _measured(_failure("its run", runs[-1], goal.limits), runs)
+            self._watcher.enter(SCORING)
+        return _measured(self._score(goal, task.solution, env, runs), runs)
 
     def _lint(self, command: str) -> Failure | None:
         """Tests run the solution's code, so this sandbox too is shown nothing secret."""
@@ -162,11 +245,7 @@ class Wall:
         if "lint" not in self._sandboxes:
             public = {"harness": views.public_harness, "eval/dev": views.public_inputs}
             self._launch(
-                {
-                    "lint": Layout(
-                        {goal.solution: self._slot.mount, **public}, goal.limits, writes_out=True
-                    )
-                }
+                {"lint": self._layout("solution", {goal.solution: self._slot.mount, **public})}
             )
         self._sandboxes["lint"].begin(Job("command", command, goal.limits.seconds))
         if (outcome := self._sandboxes["lint"].finish()).ok:
@@ -198,14 +277,17 @@ class Wall:
         solution.begin(
             job("answer", module, seconds) if module else job("serve", str(goal.serve), seconds)
         )
-        runs.append(solution.finish())
-        scored = scorer.finish()
-        return self._verdict(scored) if runs[-1].ok else self._failure("it", runs[-1])
-
-    def _failure(self, subject: str, outcome: Outcome) -> Failure:
-        reason = f"{subject} {how_it_ended(outcome, self._goal.limits)}"
-        said = "" if outcome.limit == "output" else readable(outcome.stderr)
-        return Failure(f"{reason}\n{said}".strip())
+        # A judge's calls are answered only while its sandbox is being listened to.
+        judging = in_background(scorer.finish) if "scorer" in goal.model.roles else None
+        try:
+            runs.append(solution.finish())
+        except BaseException:
+            if judging:
+                scorer.interrupt()
+                judging.exception()
+            raise
+        scored = judging.result() if judging else scorer.finish()
+        return self._verdict(scored) if runs[-1].ok else _failure("it", runs[-1], goal.limits)
 
     def _verdict(self, scorer: Outcome) -> Score | Failure:
         if self._linked and scorer.status == SOLUTION_AT_FAULT:
@@ -224,6 +306,11 @@ class Wall:
                 in_scorer=True,
                 scorer_log=readable(scorer.stdout, scorer.stderr),
             )
+
+
+def _failure(subject: str, outcome: Outcome, limits: Limits) -> Failure:
+    said = "" if outcome.limit == "output" else readable(outcome.stderr)
+    return Failure(f"{subject} {how_it_ended(outcome, limits)}\n{said}".strip())
 
 
 def _measured(result: Score | Failure, runs: list[Outcome]) -> Measurement:

@@ -8,10 +8,10 @@ _PATIENCE = 4  # cycles of a stall before another explorer takes over
 _SLIGHT = 0.005  # a gain of no more than this share is a stall
 
 
-def next_strategy(search: str, history: History, orders: Orders) -> str:
+def next_strategy(search: str, history: History, orders: Orders, is_pairwise: bool = False) -> str:
     """The default, `adaptive`, refines and explores in turn."""
-    if orders.clean_up or orders.simplify:
-        return "incumbent"  # which is what the order is about
+    if orders.clean_up or orders.simplify or orders.directive or orders.only_focus or is_pairwise:
+        return "incumbent"  # which is what the order, or the judge, is about
     if history.cycles[-1].began.strategy == HANDED_IN and history.cycles[-1].trials[0].score:
         return "following"
     if search != "adaptive":

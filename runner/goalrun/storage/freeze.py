@@ -33,6 +33,8 @@ class Epoch(msgspec.Struct):
     files: Manifest
     images: dict[str, str] = {}  # by engine
     holdout_budget: HoldoutBudget = HoldoutBudget()
+    packages: dict[str, list[str]] = {}  # with their versions, by sandbox
+    model: str | None = None  # the one that sandboxes may call
 
     def has_split(self, split: str) -> bool:
         """`split` may also be one of its parts, such as holdout/answers."""
@@ -56,6 +58,7 @@ class Views:
     public_inputs: Path  # without scorer_only
     inputs: Path
     answers: Path
+    is_dev: bool  # whether what a solution prints may be shown
 
 
 class Freezer:
@@ -104,14 +107,16 @@ class Freezer:
         else:
             source, inputs = sealed / "inputs", subtree(epoch.files, f"{_SEALED}/{split}/inputs")
         answers = subtree(epoch.files, f"{_SEALED}/{split}/answers")
-        return self._views(epoch, scorer_only, (source, inputs), (sealed / "answers", answers))
+        return self._views(
+            epoch, scorer_only, (source, inputs), (sealed / "answers", answers), split == "dev"
+        )
 
     def views_of_folder(self, epoch: Epoch, folder: Path, scorer_only: Sequence[str]) -> Views:
         """Its inputs/ and answers/ stand for dev's."""
         inputs, answers = (
             (it, Checksums().of_tree(it)) for it in (folder / "inputs", folder / "answers")
         )
-        return self._views(epoch, scorer_only, inputs, answers)
+        return self._views(epoch, scorer_only, inputs, answers, False)
 
     def _views(
         self,
@@ -119,6 +124,7 @@ class Freezer:
         scorer_only: Sequence[str],
         inputs: tuple[Path, Manifest],
         answers: tuple[Path, Manifest],
+        is_dev: bool,
     ) -> Views:
         as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs[1].items()}
         harness = self._root / "harness"
@@ -128,6 +134,7 @@ class Freezer:
             public_inputs=self._copy(inputs[0], subtree(as_dev, "eval/dev", scorer_only)),
             inputs=self._copy(*inputs),
             answers=self._copy(*answers),
+            is_dev=is_dev,
         )
 
     def holds(self, folder: Path, files: Manifest) -> bool:

@@ -8,6 +8,7 @@ Jobs share its user, but cannot signal it (it is PID 1 and has no handlers) or t
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import gc
 import importlib
@@ -23,6 +24,7 @@ import time
 from typing import Any
 
 from . import child, upkeep
+from .tunnel import Tunnel
 
 _POLL_SECONDS = 0.02
 _LINK = "/goalrun/link/socket"
@@ -49,6 +51,9 @@ class Tail:
         self.total += count
         return count
 
+    def latest(self, count: int) -> bytes:
+        return self._buffer[self._end - count : self._end]
+
     def view(self) -> memoryview:
         return memoryview(self._buffer)[max(0, self._end - self._keep) : self._end]
 
@@ -62,11 +67,21 @@ def _send(message: dict[str, Any]) -> None:
     _write(json.dumps(message).encode() + b"\n")
 
 
+_unread = bytearray()
+
+
+def _receive() -> list[Any]:
+    """The messages that one read completes. It exits if the controller has gone."""
+    _unread.extend(os.read(0, 2**18) or sys.exit())
+    *lines, _unread[:] = _unread.split(b"\n")
+    return list(map(json.loads, lines))
+
+
 def _next_message() -> Any:
-    line = b""
-    while not line.endswith(b"\n"):
-        line += os.read(0, 65536) or sys.exit()
-    return json.loads(line)
+    while True:
+        for message in _receive():
+            if "connection" not in message:  # or it is a late answer to the last job
+                return message
 
 
 class Worker:
@@ -78,6 +93,8 @@ class Worker:
         self.stdout, self.stderr = Tail(setup["keep_stdout"]), Tail(setup["keep_stderr"])
         self.leads = setup["link"] == "listen"
         self.link = self._join_link() if setup["link"] else -1
+        self.streams_output: bool = setup["streams_output"]
+        self.tunnel = Tunnel(_send) if setup["tunnel"] else None
         self.pristine = upkeep.fingerprint(self.wiped)
 
     def _join_link(self) -> int:
@@ -129,18 +146,23 @@ class Worker:
         status, limit = self._watch(pid, streams, started + job["seconds"])
         seconds = time.monotonic() - started
         upkeep.kill_everything()
+        if self.tunnel:
+            self.tunnel.hang_up()
         for fd, tail in streams.items():
-            while tail.read_from(fd):
+            while self._take_output(fd, tail):
                 pass
             os.close(fd)
         if upkeep.oom_kills() > oom_kills:
             limit = "memory"
         limit = limit or self._flooded() or self._overused()
-        problem = self._send_files() if job["collect"] and status == 0 and not limit else None
+        is_wanted = (status == 0 and not limit) or (job["salvage"] and limit in (None, "seconds"))
+        problem = self._send_files() if job["collect"] and is_wanted else None
         upkeep.empty(self.wiped)
         logs = [self.stdout.view(), self.stderr.view()]
         ended = {"type": "ended", "status": status, "limit": limit, "problem": problem}
-        reusable = upkeep.fingerprint(self.wiped) == self.pristine
+        # What passed through this process's memory would be there for the next job's fork.
+        has_seen_data = self.tunnel or self.streams_output
+        reusable = not has_seen_data and upkeep.fingerprint(self.wiped) == self.pristine
         _send({**ended, "seconds": seconds, "reusable": reusable, "sizes": list(map(len, logs))})
         for log in logs:
             _write(log)
@@ -155,10 +177,8 @@ class Worker:
         while True:
             # Closed pipes nearly always mean that the exit is a moment away.
             wait = _POLL_SECONDS if open_fds else (pause := min(pause * 1.5, _POLL_SECONDS))
-            for fd in select.select([0, *open_fds], [], [], wait)[0]:
-                if fd == 0:
-                    sys.exit()  # the controller has gone
-                if not streams[fd].read_from(fd):
+            for fd in self._readable(open_fds, wait):
+                if not self._take_output(fd, streams[fd]):
                     open_fds.remove(fd)
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == pid:
@@ -170,6 +190,24 @@ class Worker:
                 next_check = time.monotonic() + _POLL_SECONDS
             if limit:
                 return -signal.SIGKILL, limit
+
+    def _readable(self, fds: list[int], wait: float) -> list[int]:
+        """Serves the tunnel while it waits."""
+        tunnel = self.tunnel
+        readers, writers = (tunnel.readers(), tunnel.writers()) if tunnel else ([], [])
+        watched: list[Any] = [0, *fds, *readers]
+        ready = select.select(watched, writers, [], wait)[0]
+        frames = _receive() if 0 in ready else []
+        if tunnel:
+            for frame in frames:
+                tunnel.deliver(frame)
+            tunnel.serve(ready)
+        return [fd for fd in fds if fd in ready]
+
+    def _take_output(self, fd: int, tail: Tail) -> int:
+        if (count := tail.read_from(fd)) and self.streams_output:
+            _send({"type": "printed", "data": base64.b64encode(tail.latest(count)).decode()})
+        return count
 
     def _flooded(self) -> str | None:
         return "output" if self.stdout.total + self.stderr.total > self.limits["output"] else None
@@ -216,6 +254,7 @@ def main() -> None:
     upkeep.set_dumpable(False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     setup = _next_message()
+    os.environ["PATH"] = os.pathsep.join([*setup["programs"], os.environ.get("PATH", os.defpath)])
     for name in setup["preload"]:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)

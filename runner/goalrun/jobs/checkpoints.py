@@ -1,0 +1,42 @@
+"""A long job's out/, kept on disk and named in the journal. Only some are retained."""
+
+import shutil
+from pathlib import Path
+
+from goalrun.campaign import Campaign
+from goalrun.records.events import JobEnded
+from goalrun.storage.vault import drafting
+
+
+def path_of(campaign: Campaign, ended: JobEnded) -> Path:
+    return campaign.state / "checkpoints" / f"trial-{ended.trial}-{ended.ran.job}"
+
+
+def retained(campaign: Campaign, ended: JobEnded) -> Path | None:
+    return path if (path := path_of(campaign, ended)).is_dir() else None
+
+
+def take_in(campaign: Campaign, ended: JobEnded) -> None:
+    out = campaign.jobs.named(ended.ran.job).out
+    if out.is_dir() and not retained(campaign, ended):
+        with drafting(path_of(campaign, ended)) as draft:
+            shutil.copytree(out, draft, copy_function=_link_or_copy, dirs_exist_ok=True)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:  # the vault is on another file system
+        shutil.copy(source, target)
+
+
+def prune(campaign: Campaign) -> None:
+    """The incumbent's stay, and so do the latest few of the others."""
+    history = campaign.history
+    others = [
+        it
+        for it in history.jobs.values()
+        if it.ran.checkpoint and it.trial != history.incumbent.number
+    ]
+    for ended in others[: max(0, len(others) - campaign.settings.keep_checkpoints)]:
+        shutil.rmtree(path_of(campaign, ended), ignore_errors=True)

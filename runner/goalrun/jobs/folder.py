@@ -1,0 +1,153 @@
+"""The jobs of one campaign's folder, as any process finds them."""
+
+import contextlib
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from goalrun.errors import EnvironmentFaultError
+from goalrun.jobs.curves import curves_in
+from goalrun.presence import is_present
+from goalrun.records.events import Curves
+from goalrun.storage import vault as vaults
+from goalrun.text import printable
+
+log = logging.getLogger(__name__)
+
+_MOST_LOGS = 100
+
+State = Literal["running", "finished", "lost"]
+
+
+class Progress(msgspec.Struct, frozen=True):
+    title: str
+    began: float
+    phase: str = "starting"
+    log: str | None = None  # a path; a hidden split's job has none
+    run_at: int | None = None  # where in the log the real run begins
+    gpus: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def mark(self) -> Path:
+        return self.path / "keeper"
+
+    @property
+    def order(self) -> Path:
+        return self.path / "order"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result"
+
+    @property
+    def out(self) -> Path:
+        return self.path / "out"
+
+    @property
+    def state(self) -> State:
+        """From the real process, and never from a record of it."""
+        return (
+            "running" if is_present(self.mark) else "finished" if self.result.exists() else "lost"
+        )
+
+    @property
+    def progress(self) -> Progress | None:
+        with contextlib.suppress(FileNotFoundError):
+            return vaults.load(self.path / "progress.json", Progress)
+        return None
+
+    def report(self, progress: Progress) -> None:
+        vaults.save(self.path / "progress.json", progress)
+
+    def curves(self, last_bytes: int = 2**62) -> Curves:
+        if not (progress := self.progress) or not progress.log or progress.run_at is None:
+            return {}
+        return curves_in(tail_of(Path(progress.log), last_bytes, progress.run_at))
+
+    def remove(self) -> None:
+        # Out of sight at once, so that a kill halfway leaves nothing that looks like a lost job.
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self.path.rename(self.path.with_name(f".{self.name}{time.time_ns()}")))
+
+
+def tail_of(path: Path, most: int, start: int = 0) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(start, file.seek(0, 2) - most))
+            # A progress bar redraws its line with a carriage return.
+            return printable(
+                file.read().decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+            )
+    except FileNotFoundError:
+        return ""
+
+
+class Jobs:
+    def __init__(self, checkout: Path) -> None:
+        self.path = checkout / "jobs"
+        self._logs = checkout / "logs"
+        self._collected: list[JobFolder] = []
+
+    def named(self, name: str) -> JobFolder:
+        return JobFolder(self.path / name)
+
+    def all(self) -> list[JobFolder]:
+        return [JobFolder(it.parent) for it in sorted(self.path.glob("[!.]*/keeper"))]
+
+    def running(self) -> list[JobFolder]:
+        return [it for it in self.all() if it.state == "running"]
+
+    def new_log(self, title: str) -> Path:
+        self._logs.mkdir(parents=True, exist_ok=True)
+        for old in self.logs()[:-_MOST_LOGS]:
+            old.unlink(missing_ok=True)
+        path = self._logs / f"{time.time_ns()}-{'-'.join(title.split())}.log"
+        path.touch()
+        return path
+
+    def logs(self) -> list[Path]:
+        """Of dev's jobs and of agents, the oldest first."""
+        return sorted(self._logs.glob("*.log"))
+
+    def note_collected(self, job: JobFolder) -> None:
+        self._collected.append(job)
+
+    def retire(self) -> None:
+        """Once what was collected is in the journal, or is of no more use."""
+        while self._collected:
+            self._collected.pop().remove()
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        """A command that can be resumed leaves its jobs' results for the next one."""
+        is_resumable = False
+        try:
+            yield
+        except (KeyboardInterrupt, EnvironmentFaultError, OSError):
+            is_resumable = True
+            raise
+        finally:
+            if not is_resumable:
+                self.retire()
+            for job in self.running():
+                if progress := job.progress:
+                    log.warning(
+                        "The job for %s is still running. The same command collects it, and "
+                        "`goalrun stop --cancel` ends it.",
+                        progress.title,
+                    )

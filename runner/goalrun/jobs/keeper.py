@@ -1,0 +1,106 @@
+"""The process that runs one long job, from its dry run to its score, and leaves the result.
+
+Its sandboxes end with it, so a job is running exactly while its keeper is.
+"""
+
+import contextlib
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from goalrun.errors import EnvironmentFaultError, GoalrunError
+from goalrun.jobs.folder import JobFolder, Progress
+from goalrun.jobs.order import Fault, Order, Receipt, read, write
+from goalrun.presence import sign
+from goalrun.records.events import Checkpoint, Ran
+from goalrun.relay.meter import Meter
+from goalrun.sandbox import gpus
+from goalrun.sandbox.choose import Needs, open_engine
+from goalrun.sandbox.stage import Stage
+from goalrun.scoring.rig import RUNNING, Watcher
+from goalrun.scoring.wall import Wall
+from goalrun.spending import Purse
+from goalrun.storage.trees import Checksums, digest_of
+
+if TYPE_CHECKING:
+    from goalrun.relay.relay import Desk
+
+
+class _Reporter(Watcher):
+    def __init__(self, job: JobFolder, progress: Progress) -> None:
+        self._job = job
+        self.progress = progress
+        self._log = Path(progress.log).open("ab", buffering=0) if progress.log else None  # noqa: SIM115
+        self.is_listening = bool(self._log)
+
+    def enter(self, phase: str) -> None:
+        self.progress = replace(self.progress, phase=phase)
+        self.hear(f"== {phase}\n".encode())
+        if self._log and phase == RUNNING:
+            self.progress = replace(self.progress, run_at=self._log.tell())
+        with contextlib.suppress(OSError):  # a full disk must not end hours of work
+            self._job.report(self.progress)
+
+    def hear(self, printed: bytes) -> None:
+        with contextlib.suppress(OSError):
+            if self._log:
+                self._log.write(printed)
+
+
+def _desk(order: Order) -> "Desk | None":
+    if not order.site.endpoint:
+        return None
+    from goalrun.relay.relay import Desk
+
+    meter = Meter(order.meter)
+    return Desk(order.site.endpoint, Purse(order.caps, lambda: meter.total(order.reading)), meter)
+
+
+def _measure(job: JobFolder) -> None:
+    order, progress = read(job.order, Order), job.progress
+    assert progress
+    site, reporter = order.site, _Reporter(job, progress)
+    with contextlib.ExitStack() as held:
+        if site.gpus.count:
+            reporter.enter("waiting for a free GPU")
+        cards = held.enter_context(gpus.leased(site.gpus, site.vault / "gpus"))
+        described = tuple(f"{it.index}: {it.model}, driver {it.driver}" for it in cards)
+        reporter.progress = replace(reporter.progress, gpus=described, began=time.time())
+        stage = held.enter_context(contextlib.closing(Stage(site.vault / "stages")))
+        needs = Needs(private=(site.root, site.vault))
+        engine = open_engine(site.sandbox, needs, stage, {site.sandbox: site.image})
+        held.callback(engine.close)
+        wall = Wall(site.rig, engine, stage, _desk(order), cards, reporter)
+        with contextlib.closing(wall):
+            run = wall.measure(order.task)
+        checkpoint = _kept(wall.out, job) if site.rig.views.is_dev else None
+        receipt = Receipt.of(run, Ran(job.name, described, job.curves(), checkpoint))
+        write(job.result, receipt)  # before anything else can go wrong
+
+
+def _kept(out: Path, job: JobFolder) -> Checkpoint | None:
+    if not (files := Checksums().of_tree(out)):
+        return None
+    out.rename(job.out)
+    return Checkpoint(digest_of(files), sum((job.out / it).stat().st_size for it in files))
+
+
+def main(folder: str, mark: str) -> None:
+    job = JobFolder(Path(folder))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        sign(int(mark))
+        try:
+            _measure(job)
+        except (GoalrunError, OSError) as error:
+            known = error if isinstance(error, GoalrunError) else EnvironmentFaultError(str(error))
+            if not job.result.exists():
+                write(job.result, Receipt(Fault.of(known)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""What passes between a controller and a job's keeper, through the job's folder."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from goalrun import errors
+from goalrun.endpoint import Endpoint
+from goalrun.records.events import Ran
+from goalrun.relay.meter import Reading
+from goalrun.sandbox.gpus import Wanted
+from goalrun.scoring.measurement import Failure, Measurement, Task
+from goalrun.scoring.rig import Rig
+from goalrun.scoring.score_line import Score
+from goalrun.spending import Caps
+from goalrun.storage.trees import write_atomically
+
+Message = TypeVar("Message")
+
+
+@dataclass(frozen=True)
+class Site:
+    rig: Rig
+    frozen: str  # a digest of the epoch's checksums, which include the datasets'
+    sandbox: str
+    image: str
+    root: Path
+    vault: Path
+    gpus: Wanted
+    endpoint: Endpoint | None
+
+    def name_of(self, task: Task) -> str:
+        """By all that decides the result, so that the same command finds the same job."""
+        model = self.endpoint and self.endpoint.model.name
+        rival = task.earlier and task.earlier.hash
+        what = (task.solution.hash, task.seed, task.screening, rival, task.slice)
+        where = (self.rig, self.frozen, self.image, model)
+        return hashlib.sha256(
+            msgspec.json.encode([what, where], enc_hook=str, order="deterministic")
+        ).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Order:
+    site: Site
+    task: Task
+    caps: Caps
+    reading: Reading
+    meter: Path
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    arguments: tuple[Any, ...]
+
+    @staticmethod
+    def of(error: errors.GoalrunError) -> "Fault":
+        if isinstance(error, errors.BudgetSpentError):
+            return Fault("BudgetSpentError", (error.detail, error.is_goals))
+        return Fault(
+            "UsageError" if error.exit_code == 2 else "EnvironmentFaultError", (str(error),)
+        )
+
+    def as_error(self) -> errors.GoalrunError:
+        error: errors.GoalrunError = getattr(errors, self.kind)(*self.arguments)
+        return error
+
+
+@dataclass(frozen=True)
+class Receipt:
+    fault: Fault | None = None
+    score: Score | None = None
+    failure: Failure | None = None
+    seconds: float = 0
+    log: str = ""
+    stages: tuple[float, ...] = ()
+    passed_stages: bool = True
+    ran: Ran | None = None
+
+    @staticmethod
+    def of(run: Measurement, ran: Ran) -> "Receipt":
+        failure = run.result if isinstance(run.result, Failure) else None
+        return Receipt(
+            None, run.score, failure, run.seconds, run.log, run.stages, run.passed_stages, ran
+        )
+
+    def measurement(self) -> Measurement:
+        if self.fault:
+            raise self.fault.as_error()
+        result = self.score or self.failure
+        assert result
+        return Measurement(
+            result, self.seconds, self.log, self.stages, self.passed_stages, self.ran
+        )
+
+
+def write(path: Path, message: Order | Receipt) -> None:
+    write_atomically(path, msgspec.json.encode(message, enc_hook=str))
+
+
+def read(path: Path, kind: type[Message]) -> Message:
+    return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=lambda _, it: Path(it))

@@ -1,0 +1,1 @@
+"""A sandbox's way to one model: pinned, keyed, counted and capped by the runner."""

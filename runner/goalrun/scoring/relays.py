@@ -1,0 +1,41 @@
+"""The relays of one scoring run, and whose fault it is if their calls went unanswered."""
+
+from dataclasses import replace
+
+from goalrun.endpoint import not_working
+from goalrun.goal.model import ModelAccess
+from goalrun.relay.relay import Desk, Relay
+from goalrun.sandbox.base import Layout
+from goalrun.scoring.measurement import Failure, Measurement
+
+
+class Relays:
+    def __init__(self, desk: Desk, access: ModelAccess) -> None:
+        self._desk = desk
+        self._access = access
+        self._open: dict[str, Relay] = {}
+
+    def fitted(self, role: str, layout: Layout) -> Layout:
+        if role not in self._access.roles:
+            return layout
+        variables = self._desk.variables(self._access.prefix)
+        return replace(layout, variables=variables, outlet=lambda it: self._open[role](it))
+
+    def open(self) -> None:
+        caps = {"solution": self._access.tokens}
+        self._open = {it: Relay(self._desk, it, caps.get(it)) for it in self._access.roles}
+
+    def close(self, wait: bool) -> None:
+        for relay in self._open.values():
+            relay.close(wait)
+
+    def checked(self, run: Measurement) -> Measurement:
+        """A score that lacked its model says nothing of the solution, so it is never given."""
+        for relay in self._open.values():
+            if relay.fault:
+                raise relay.fault
+            if relay.outage and not run.score:  # the wait may have used up its time
+                raise not_working(relay.outage)
+        if any(it.is_over_cap for it in self._open.values()):
+            return replace(run, result=Failure(f"it passed model.tokens ({self._access.tokens:,})"))
+        return run

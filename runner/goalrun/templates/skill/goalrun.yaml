@@ -1,0 +1,1 @@
+branch: goalrun/skill
