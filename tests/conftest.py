@@ -18,7 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("GOALRUN_", "OPENAI_", "MLFLOW_")):
+        if name.startswith(("GOALRUN_", "OPENAI_", "MLFLOW_", "DISCOVERYWORLD_", "CUDA_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GOALRUN_VAULT", str(tmp_path / "vault"))
     monkeypatch.setenv("GOALRUN_MLFLOW", "false")

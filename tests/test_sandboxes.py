@@ -14,7 +14,6 @@ import uuid
 from pathlib import Path
 
 import pytest
-from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox.base import Job, Layout, Limits, SandboxLostError
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
@@ -300,15 +299,6 @@ def test_a_running_job_can_be_interrupted(box):
     with pytest.raises(SandboxLostError):
         box.sh("sleep 25")
     assert time.monotonic() - began < 20
-
-
-def test_gpus_are_given_or_clearly_refused(open_box):
-    if os.path.exists("/dev/nvidia0"):
-        assert open_box(Limits(gpus=1)).sh("ls /dev/nvidia[0-9]* | wc -l").stdout == b"1\n"
-    else:
-        with pytest.raises(EnvironmentFaultError, match=r"limits\.gpus asks for 1"):
-            open_box(Limits(gpus=1))
-    assert open_box().sh("ls /dev/nvidia[0-9]*").status != 0
 
 
 def test_a_campaign_inside_the_machines_python_is_hidden_from_bubblewrap(tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import termios
 from typing import Literal
 
 from goalrun.controller import Controller
@@ -35,12 +36,10 @@ def prompt(question: events.Asked) -> bool | None:
     """None if nobody is at a terminal, or they put it off."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return None
-    import termios
-
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed beforehand answers nothing
     print(
         f"\r\x1b[K{question.text}\n\n[y]es, [n]o or [l]ater: ", end="", file=sys.stderr, flush=True
     )
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed beforehand answers nothing
     typed = sys.stdin.readline().strip().lower()
     return {"y": True, "yes": True, "n": False, "no": False}.get(typed)
 

@@ -23,6 +23,11 @@ def says(text, finish="stop", usage=True):
     return Answer(json.dumps(reply))
 
 
+def streams(*events):
+    body = "".join(f"data: {it if isinstance(it, str) else json.dumps(it)}\n\n" for it in events)
+    return Answer(body, headers={"Content-Type": "text/event-stream"})
+
+
 def fails(status, message="no", code=None, **headers):
     return Answer(json.dumps({"error": {"message": message, "code": code}}), status, headers)
 
@@ -31,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.envelopes.append((self.path, {k.lower(): v for k, v in self.headers.items()}))
         script = self.server.script
         answer = script.pop(0) if len(script) > 1 else script[0]
         answer = answer(request) if callable(answer) else answer
@@ -54,11 +60,14 @@ class _Handler(BaseHTTPRequestHandler):
 class ModelServer(ThreadingHTTPServer):
     """Gives the answers of `script` in turn, then repeats the last."""
 
+    request_queue_size = 64
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = [fails(500)]
         self.requests = []
+        self.envelopes = []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

@@ -205,6 +205,10 @@ class Docker:
         # An image's VOLUME would be a writable folder with no cap that outlives a job.
         tmpfs = dict.fromkeys(self._declared_volumes, "ro,size=4k")
         tmpfs |= dict.fromkeys(layout.scratch, f"rw,exec,mode=1777,size={limits.disk}")
+        if (
+            layout.writes_here
+        ):  # the engine gives it the mode of the folder beneath, whatever is asked
+            tmpfs[WORKDIR] += f",uid={NOBODY}"
         return self._api.create_host_config(
             auto_remove=True,
             init=False,

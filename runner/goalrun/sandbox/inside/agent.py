@@ -53,7 +53,8 @@ def _post(name: str, body: dict[str, Any]) -> int:
     connection.request("POST", f"/goalrun/{name}", json.dumps(body))
     response = connection.getresponse()
     answer = json.load(response)
-    print(answer["error"]["message"] if response.status != 200 else json.dumps(answer))
+    if response.status != 200 or name != "edit":
+        print(answer["error"]["message"] if response.status != 200 else json.dumps(answer))
     return int(response.status != 200)
 
 
