@@ -66,7 +66,7 @@ def test_a_goal_that_demands_determinism_refuses_a_baseline_that_does_not_repeat
 
 
 def test_a_long_job_is_repeated_once_and_never_silently(calls_project):
-    noisy(calls_project, limits={"seconds": 7200}).ok("start")
+    noisy(calls_project, limits={"seconds": 7200}, dry_run="true").ok("start")
     calls_project.edit(calls_solution("12"))
     assert "1 more run" in calls_project.goalrun("cycle").err
     assert calls_project.sql("SELECT status, runs FROM trials") == [("kept", 1), ("kept", 2)]
