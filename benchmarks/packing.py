@@ -49,7 +49,7 @@ DISTRIBUTIONS = {
     "OR": (
         150,
         lambda random, n: random.integers(20, 101, n),
-        {120: 400, 250: 120, 500: 24, 1000: 7},
+        {120: 500, 250: 200, 500: 60, 1000: 25},
     ),
     "Weibull": (
         100,

@@ -231,3 +231,9 @@ def test_the_mini_swe_agent_recipe(sandbox, project, server):
         ("agent", 4, 400, 80)
     ]
     assert project.sql("SELECT hypothesis FROM trials WHERE trial = 1") == [("Multiply",)]
+
+
+def test_a_stray_large_file_does_not_cost_the_edit(project):
+    words = agent("solve(); open('solution/scratch.bin', 'wb').write(bytes(13 * 2**20))")
+    assert project.ok("cycle", *words)["status"] == "kept"
+    assert "solution/scratch.bin is left out" in project.ok("logs")["log"]

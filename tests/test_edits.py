@@ -145,3 +145,12 @@ def test_any_reply_is_refused_or_gives_valid_code_within_the_markers(lines):
     with contextlib.suppress(UnusableReplyError):
         result = applied("\n".join(lines))
         assert ast.parse(result) and result != SOURCE and fixed_lines(result) == fixed_lines(SOURCE)
+
+
+def test_a_markdown_file_with_fences_of_its_own_is_never_cut():
+    solution = Snapshot({"solution/SKILL.md": File(b"Old\n")})
+    new = "Head\n```\ncode\n```\nTail\n"
+    with pytest.raises(UnusableReplyError, match="four backticks"):
+        apply_reply(solution, f"solution/SKILL.md\n```markdown\n{new}```", False)
+    reply = f"solution/SKILL.md\n````markdown\n{new}````\n\nIt gives, say:\n\n```\nfix: foo\n```"
+    assert apply_reply(solution, reply, False).texts == {"solution/SKILL.md": new}

@@ -73,7 +73,7 @@ def test_free_ones_are_chosen_and_never_shared_unasked(cards, tmp_path):
 def test_they_can_be_named(cards, monkeypatch):
     assert [it.index for it in candidates(Wanted(2, ("GPU-c", "0")))] == [0, 2]
     for wanted in (Wanted(4), Wanted(1, ("1", "7")), Wanted(2, ("1",))):
-        with pytest.raises(EnvironmentFaultError, match=r"has 0 \(Model a\), 1"):
+        with pytest.raises(EnvironmentFaultError, match=r"has GPU 0 \(Model a\), GPU 1"):
             candidates(wanted)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
     assert [it.index for it in candidates(Wanted(1))] == [2]

@@ -55,6 +55,11 @@ def in_training(project, *words):
     return running, wait_for(job)
 
 
+def killed(running):
+    running.kill()
+    running.communicate()
+
+
 def in_a_cycle(project):
     project.ok("start")
     project.edit(files_solution("x * x", before=TRAINING))
@@ -93,8 +98,7 @@ def test_a_killed_controller_collects_its_running_job(sandbox, held, how):
 
 def test_a_job_that_ends_alone_is_collected_even_after_another_edit(held, server):
     running, _ = in_a_cycle(held)
-    running.kill()
-    running.communicate()
+    killed(running)
     held.release()
     wait_for(lambda: held.ok("status")["jobs"][0]["state"] == "finished")
     assert held.ok("status")["phase"] == "interrupted"
@@ -109,8 +113,7 @@ def test_its_time_limit_holds_with_no_controller_and_its_checkpoint_is_saved(san
     long.ok("start")
     long.edit(files_solution(before=QUICK, after="import time; time.sleep(600)"))
     running, _ = in_training(long, "cycle")
-    running.kill()
-    running.communicate()
+    killed(running)
     wait_for(lambda: long.ok("status")["jobs"][0]["state"] == "finished")
     assert "limits.seconds" in long.ok("cycle")["reason"]
     assert len(list(long.root.glob(".goalrun/checkpoints/trial-1-*/squares.json"))) == 1
@@ -120,8 +123,7 @@ def test_its_time_limit_holds_with_no_controller_and_its_checkpoint_is_saved(san
 def test_the_baseline_is_collected_too(held):
     held.edit(files_solution("x * x", before=TRAINING))
     running, _ = in_training(held, "start")
-    running.kill()
-    running.communicate()
+    killed(running)
     held.release()
     held.ok("start")
     assert launches(held) == ["the-baseline"]
@@ -141,8 +143,7 @@ def test_a_holdout_job_is_charged_once_and_shows_nothing(held, server):
     server.script, calls = [says("hold")], len(server.requests)
     running = held.spawn("accept")
     wait_for(lambda: len(server.requests) > calls)
-    running.kill()
-    running.communicate()
+    killed(running)
     (job,) = held.ok("status")["jobs"]
     assert (job["for"], job["log_tail"], job["metrics"]) == ("the holdout", [], {})
     held.release()
@@ -170,8 +171,7 @@ def test_stop_says_what_goes_on_and_can_cancel_it(sandbox, held):
 
 def test_a_recorded_job_is_checked_against_the_real_one(sandbox, held, server):
     running, job = in_a_cycle(held)
-    running.kill()
-    running.communicate()
+    killed(running)
     (keeper,) = processes_naming(job["id"])
     os.kill(keeper, signal.SIGKILL)
     wait_for(lambda: held.ok("status")["jobs"][0]["state"] == "lost")
@@ -209,7 +209,7 @@ def test_only_the_incumbents_and_the_latest_checkpoints_are_kept(long):
     for expression in ("x * x", "1", "2"):
         long.attempt(files_solution(expression, before=QUICK))
     kept = sorted(it.name.split("-")[1] for it in (long.root / ".goalrun/checkpoints").iterdir())
-    assert kept == ["1", "1", "3"]
+    assert kept == ["1", "3"]
     assert long.sql("SELECT count(checkpoint_hash) FROM jobs") == [(5,)]
     assert "A dev composite above 1, twice" in long.read("LOG.md")
 
@@ -305,3 +305,71 @@ def test_a_dataset_that_would_leak_or_break_is_refused(project, dataset):
         assert "overlaps" in project.error(2, "start")
     project.goal(datasets=["missing"])
     assert "does not exist" in project.error(2, "check")
+
+
+def test_a_job_that_saw_a_changed_dataset_is_never_used(held, dataset):
+    running, job = in_a_cycle(held)
+    killed(running)
+    for text in "32":  # changed, and then put back
+        (dataset / "part.txt").write_text(text)
+    held.release()
+    assert held.ok("cycle")["status"] == "kept"
+    assert job["id"] not in {it["ran"]["job"] for it in held.events("JobEnded")}
+
+
+def test_a_job_is_found_after_a_move_and_stopped_despite_a_bad_setting(held):
+    running, job = in_a_cycle(held)
+    killed(running)
+    held.root = held.root.rename(held.base / "moved")
+    assert "unfinished" in held.error(4, "accept")
+    held.write("goalrun.yaml", "slip: [")
+    assert [it["id"] for it in held.ok("stop")["running"]] == [job["id"]]
+    held.write("goalrun.yaml", "")
+    held.release()
+    assert held.ok("cycle")["status"] == "kept"
+    assert launches(held).count("trial-1") == 1
+
+
+def test_an_edit_made_during_the_baseline_is_the_first_trial(held):
+    held.edit(files_solution(before=TRAINING))
+    killed(in_training(held, "start")[0])
+    held.edit(files_solution("x * x", before=QUICK))
+    held.release()
+    reply = held.ok("cycle")
+    assert (reply["status"], reply["parent"]["score"]["composite"]) == ("kept", 0.25)
+    assert launches(held).count("the-baseline") == 1
+
+
+def test_a_new_epoch_has_its_checkpoint_and_a_link_does_not_cost_one(long):
+    long.ok("start")
+    assert "trial-1-" in long.ok("epoch", "--reason", "Again")["checkpoint"]
+    reply = long.attempt(files_solution(before=QUICK, after="os.symlink('squares.json', 'out/a')"))
+    assert reply["status"] == "failed" and "link" in reply["reason"]
+    assert list(long.root.glob(".goalrun/checkpoints/trial-2-*/squares.json"))
+
+
+def test_a_fresh_check_that_was_interrupted_is_charged_once(held, server):
+    held.write(
+        "harness/make.py",
+        """
+        import json, os
+        files = {"numbers": {"a": 3, "b": 4}, "squares": {"squares": {"a": 9, "b": 16}}}
+        for part, (name, data) in zip(("inputs", "answers"), files.items()):
+            os.makedirs(f"out/holdout/{part}")
+            json.dump(data, open(f"out/holdout/{part}/{name}.json", "w"))
+    """,
+    )
+    held.goal(generate="harness/make.py")
+    held.edit(
+        files_solution(
+            before="open('eval/dev/numbers.json').read().count('oak') and sys.argv.append('dev')\n"
+            + TRAINING.replace('while "hold"', 'while "dev" not in sys.argv and "hold"')
+        )
+    )
+    assert held.ok("start")["holdout_calls_left"] == 6
+    running = held.spawn("certify", "--fresh")
+    wait_for(lambda: server.requests)
+    killed(running)
+    held.release()
+    held.ok("certify", "--fresh")
+    assert held.ok("status")["holdout_calls_left"] == 5

@@ -174,3 +174,11 @@ def test_kept_versions_are_commits_and_nothing_else_is_touched(project):
         reply = project.goalrun("start")
         assert reply.code == 0 and why in reply.err
     assert git(project, "rev-parse", "theirs") == git(project, "rev-parse", "main")
+
+
+def test_a_directive_that_was_declined_is_used_up(calls_project, server):
+    server.script = [says("Blocked: I cannot")]
+    calls_project.ok("steer", "Do the impossible")
+    calls_project.ok("cycle", "--model", "m")
+    assert "impossible" in server.prompts[0]
+    assert "impossible" not in calls_project.ok("brief")["brief"]

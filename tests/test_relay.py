@@ -77,7 +77,7 @@ def test_a_stream_is_counted_though_its_caller_asks_for_no_usage(project, server
     assert server.requests[0]["stream_options"] == {"include_usage": True}
     project.ok("cycle", *agent("chat(stream=True)"), *MODEL)
     stated, guessed = project.sql(USAGE)
-    assert stated == (7, 3, False) and guessed[0] > 0 and guessed[1:] == (2, True)
+    assert stated == (7, 3, False) and guessed[0] > 0 and guessed[1:] == (2, 1)
 
 
 def test_a_stream_arrives_as_it_is_made(sandbox, project, monkeypatch):
@@ -288,3 +288,42 @@ def test_a_solution_fails_past_its_own_tokens(asking):
         ]
         == "kept"
     )
+
+
+def test_a_reply_that_the_cap_cuts_short_gives_no_score(asking, server):
+    def uses_all(request):
+        usage = {
+            "prompt_tokens": 10,
+            "completion_tokens": min(request["max_completion_tokens"], 350),
+        }
+        return Answer(json.dumps({"usage": usage}))
+
+    server.script = [uses_all]
+    assert "cap of 550 tokens" in asking.error(4, "score", "--max-tokens", 550)
+    assert asking.ok("score", "--max-tokens", 2000)["composite"] == 0.25
+
+
+def test_an_answer_that_is_cut_is_asked_for_again_and_both_are_counted(project, server):
+    server.script = [Answer("{", headers={"Content-Length": 99}), says("whole")]
+    assert (
+        project.ok("cycle", *agent("assert 'whole' in chat()[1]; solve()"), *MODEL)["status"]
+        == "kept"
+    )
+    assert project.sql("SELECT calls, estimated, prompt_tokens > 100 FROM relayed_calls") == [
+        (2, 1, True)
+    ]
+
+
+def test_an_agent_that_is_always_refused_costs_no_trial_and_its_edit_is_saved(project, server):
+    server.script = [fails(400, "tools are not supported")]
+    assert "tools are not supported" in project.error(5, "cycle", *agent("solve(); chat()"), *MODEL)
+    status = project.ok("status")
+    assert (status["trials"], status["tokens"]) == (0, 0)
+    project.ok("restore")
+    assert "x * x" in project.read(project.solution)
+
+
+def test_the_cap_still_holds_after_the_folder_is_moved(asking):
+    asking.root = asking.root.rename(asking.base / "moved")
+    asking.ok("score")
+    assert asking.ok("status")["tokens"] == 360

@@ -1,6 +1,7 @@
 """A folder with a goal.md, and its history. Opening one changes nothing."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from goalrun.jobs.folder import Jobs
 from goalrun.records.history import History, Trial
 from goalrun.records.journal import Anchor, Journal
 from goalrun.relay.meter import Meter, Reading
-from goalrun.settings import load_settings
+from goalrun.settings import Settings, load_settings
 from goalrun.spending import Caps, Purse
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Freezer
@@ -27,7 +28,11 @@ if TYPE_CHECKING:
 
 class Campaign:
     def __init__(
-        self, root: Path, flags: Mapping[str, object] | None = None, aside: Path | None = None
+        self,
+        root: Path,
+        flags: Mapping[str, object] | None = None,
+        aside: Path | None = None,
+        settings: Settings | None = None,
     ) -> None:
         """With `aside`, it has a history of its own in that folder."""
         self.root = root.resolve()
@@ -35,7 +40,8 @@ class Campaign:
         self.concepts_path = (aside or self.root) / "CONCEPTS.md"
         if not (self.root / "goal.md").is_file() and not self.state.is_dir():
             raise UsageError(f"There is no goal.md in {self.root}. Go to a campaign's folder.")
-        self.settings = load_settings(self.root, flags or {})
+        self.is_aside = bool(aside)
+        self.settings = settings or load_settings(self.root, flags or {})
         self.vault = Vault(self.root)
         self.journal = Journal(self.state / "journal.jsonl")
         self.history = History()
@@ -66,13 +72,20 @@ class Campaign:
         return Results(self.history)
 
     @cached_property
+    def home(self) -> Path:
+        """Its root or, if the folder has been moved, the one under which the vault knows its jobs."""
+        note = self.root / ".goalrun/home"
+        before = Path(os.fsdecode(note.read_bytes())) if note.is_file() else self.root
+        return self.root if (before / ".goalrun").exists() else before
+
+    @cached_property
     def meter(self) -> Meter:
-        name = hashlib.sha256(bytes(self.state)).hexdigest()[:16]
-        return Meter(self.vault.checkout / "meters" / f"{name}.jsonl")
+        name = hashlib.sha256(bytes(self.home / self.state.relative_to(self.root))).hexdigest()[:16]
+        return Meter(self.vault.checkout_of(self.home) / "meters" / f"{name}.jsonl")
 
     def reading(self) -> Reading:
         history = self.history
-        offset = self.meter.booked if history.meter_offset is None else history.meter_offset
+        offset = history.meter_offsets.get(self.meter.path.stem) or self.meter.booked
         return Reading(history.tokens, history.dollars, offset)
 
     @cached_property
@@ -83,7 +96,7 @@ class Campaign:
 
     @cached_property
     def jobs(self) -> Jobs:
-        return Jobs(self.vault.checkout)
+        return Jobs(self.vault.checkout_of(self.home))
 
     @property
     def tree(self) -> WorkingTree:

@@ -19,15 +19,17 @@ Result = events.Scored | events.Failed | events.Rejected
 
 
 def note_job(controller: Controller, trial: Trial, run: Measurement) -> None:
-    if run.ran and run.ran.job not in controller.history.jobs:
+    if run.ran and (trial.number, run.ran.job) not in controller.history.jobs:
         composite = run.score.composite if run.score else None
         ended = events.JobEnded(trial.number, run.ran, composite, run.seconds)
-        checkpoints.take_in(controller.campaign, ended)
+        if not controller.campaign.is_aside:
+            checkpoints.take_in(controller.campaign, ended)
         controller.record(ended)
 
 
 def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
-    note_job(controller, trial, run)
+    if trial.status != "kept":  # or the incumbent is only being run as a yardstick
+        note_job(controller, trial, run)
     result = run.result
     if not isinstance(result, Failure):
         if not (missing := shortfall(result, controller.history.epoch.score)):

@@ -30,6 +30,7 @@ def controlling(campaign: Campaign) -> Iterator["Controller"]:
         campaign.vault.claim()
         campaign.state.mkdir(exist_ok=True)
         (campaign.state / ".gitignore").write_text("*\n")
+        (campaign.state / "home").write_bytes(bytes(campaign.home))
         derived, interrupted = Derived(campaign), False
         try:
             with contextlib.ExitStack() as resources:
@@ -98,7 +99,7 @@ class Controller:
         campaign = self.campaign
         totals, offset = campaign.meter.unbooked(campaign.reading().offset)
         if totals:
-            self.record(events.Booked(tuple(totals), offset))
+            self.record(events.Booked(tuple(totals), campaign.meter.path.stem, offset))
             campaign.journal.sync()
             campaign.meter.mark_booked(offset)
 

@@ -30,10 +30,15 @@ def is_pending(campaign: Campaign) -> bool:
     return bool(_text_of(campaign.root / NAME))
 
 
+def taken(campaign: Campaign) -> list[Path]:
+    """By a try at the next cycle that was interrupted. One that was declined or cancelled used it."""
+    history = campaign.history
+    archived = sorted(_archive(campaign).glob(f"cycle-{len(history.cycles)}-{'[0-9]' * 19}.md"))
+    return [it for it in archived if int(it.stem[-19:]) / 1e9 > history.dropped_at]
+
+
 def for_next_cycle(campaign: Campaign) -> str:
-    """Also what an interrupted try at that cycle had taken."""
-    taken = _archive(campaign).glob(f"cycle-{len(campaign.history.cycles)}-*.md")
-    return "\n\n".join(filter(None, map(_text_of, [*sorted(taken), campaign.root / NAME])))
+    return "\n\n".join(filter(None, map(_text_of, [*taken(campaign), campaign.root / NAME])))
 
 
 def take(campaign: Campaign) -> str:

@@ -13,6 +13,12 @@ _USUAL_URL = "https://api.openai.com/v1"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
 
 
+class OutageError(Exception):
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
 class Endpoint(Struct, frozen=True):
     """It names the key's variable and never holds the key, so it can be stored."""
 
@@ -67,8 +73,9 @@ def endpoint_of(settings: Settings, model: Model, prefix: str | None = None) -> 
     return endpoint
 
 
-def is_about_the_key(status: int, code: object) -> bool:
-    return status in (401, 402, 403) or code == "insufficient_quota"
+def is_about_the_key(status: int, said: str) -> bool:
+    """Some providers report an empty account as a rate limit, and some as a bad request."""
+    return status in (401, 402, 403) or bool(re.search("insufficient_quota|credit balance", said))
 
 
 def is_outage(status: int) -> bool:

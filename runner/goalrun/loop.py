@@ -111,6 +111,8 @@ class Loop:
         self._record(events.CycleEnded(kept.number if kept else None, seconds, probed))
         controller.commit()
         campaign.jobs.retire()
+        if campaign.goal.is_long:
+            campaign.jobs.sweep(before=cycle.time)
         return cycle
 
     def _seconds_since(self, began: float) -> float:

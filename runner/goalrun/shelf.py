@@ -32,13 +32,18 @@ def shelved(campaign: Campaign) -> list[Shelved]:
 
 def swap(campaign: Campaign, present: Snapshot, wanted: Snapshot, note: str | None) -> bool:
     """Puts `wanted` in the working tree once `present` is safe. A note also lists it on the shelf."""
-    campaign.store.put(present)
+    put_aside(campaign, present, note)
+    return campaign.tree.replace(present, wanted)
+
+
+def put_aside(campaign: Campaign, edit: Snapshot, note: str | None) -> None:
+    campaign.store.put(edit)
     campaign.store.sync()
     if note is not None:
-        others = [item for item in shelved(campaign) if item.solution != present.hash]
-        item = Shelved(present.hash, time.time(), note)
-        vaults.save(campaign.vault.checkout / "shelf.json", [*others, item])
-    return campaign.tree.replace(present, wanted)
+        others = [item for item in shelved(campaign) if item.solution != edit.hash]
+        vaults.save(
+            campaign.vault.checkout / "shelf.json", [*others, Shelved(edit.hash, time.time(), note)]
+        )
 
 
 def restore(campaign: Campaign, name: str | None) -> Snapshot:

@@ -24,12 +24,11 @@ class Caps(Struct, frozen=True):
 def cost_of(
     model: Model, prompt_tokens: int, reply_tokens: int, stated: object = None
 ) -> float | None:
-    """Some gateways state the cost themselves."""
-    if isinstance(stated, float) and 0 <= stated < 1e6:
-        return stated
-    if model.input_price is None or model.output_price is None:
-        return None
-    return (prompt_tokens * model.input_price + reply_tokens * model.output_price) / 1e6
+    """Some gateways state a cost. It never lowers what the user's own prices come to."""
+    costs = [stated] if isinstance(stated, float) and 0 <= stated < 1e6 else []
+    if model.input_price is not None and model.output_price is not None:
+        costs.append((prompt_tokens * model.input_price + reply_tokens * model.output_price) / 1e6)
+    return max(costs, default=None)
 
 
 class Purse:
@@ -76,18 +75,20 @@ class Purse:
         return (self.caps.tokens or math.inf) - tokens, left / (cost_of(model, 0, 1) or 1e-30)
 
     def _affordable_reply(self, model: Model, prompt_tokens: int, wanted: int) -> int:
+        if (room := min(self._room(model, prompt_tokens))) < min(wanted, _USEFUL_REPLY):
+            raise self.spent_error(model, prompt_tokens)
+        return int(min(wanted, room))
+
+    def spent_error(self, model: Model, prompt_tokens: int) -> BudgetSpentError:
+        """About the nearer of the two caps."""
         by_tokens, by_cost = self._room(model, prompt_tokens)
-        caps, needed = self.caps, min(wanted, _USEFUL_REPLY)
-        if by_tokens < needed:
-            raise BudgetSpentError(
-                f"another model call would pass the cap of {caps.tokens:,} tokens "
-                f"({self._spent()[0]:,} used)",
+        caps, (tokens, dollars) = self.caps, self._spent()
+        if by_tokens <= by_cost:
+            return BudgetSpentError(
+                f"another model call would pass the cap of {caps.tokens:,} tokens ({tokens:,} used)",
                 is_goals=caps.tokens == caps.of_goal.tokens,
             )
-        if by_cost < needed:
-            raise BudgetSpentError(
-                f"another model call would pass the cap of ${caps.dollars:g} "
-                f"(${self._spent()[1]:.4f} spent)",
-                is_goals=caps.dollars == caps.of_goal.dollars,
-            )
-        return int(min(wanted, by_tokens, by_cost))
+        return BudgetSpentError(
+            f"another model call would pass the cap of ${caps.dollars:g} (${dollars:.4f} spent)",
+            is_goals=caps.dollars == caps.of_goal.dollars,
+        )

@@ -16,6 +16,7 @@ from goalrun.gates.choose import gates_for
 from goalrun.genome import genome_of
 from goalrun.goal.load import layout_problems, unmet_needs
 from goalrun.goal.model import Goal
+from goalrun.jobs.folder import BASELINE
 from goalrun.probe.probing import probe
 from goalrun.records import events
 from goalrun.records.describe import number, score_in_words
@@ -91,6 +92,8 @@ def harness_fault(failure: Failure) -> UsageError:
 
 
 def _starting_solution(campaign: Campaign, from_tree: bool) -> Snapshot:
+    if not campaign.history.started and (launched := _baseline_under_way(campaign)):
+        return launched  # an edit made since then is the first trial
     if from_tree or not campaign.history.started:
         return campaign.tree.read()
     incumbent = campaign.solution_of(campaign.history.incumbent)
@@ -100,6 +103,16 @@ def _starting_solution(campaign: Campaign, from_tree: bool) -> Snapshot:
             "solution with `goalrun epoch --from-working --reason TEXT`."
         )
     return incumbent
+
+
+def _baseline_under_way(campaign: Campaign) -> Snapshot | None:
+    for job in campaign.jobs.all():
+        if job.state != "lost" and (progress := job.progress) and progress.title == BASELINE:
+            from goalrun.jobs.order import Order, read
+
+            order = read(job.order, Order)
+            return order.task.solution if order.site.rig.goal == campaign.goal else None
+    return None
 
 
 def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
@@ -211,7 +224,7 @@ def _pass_gates(gates: list[tuple[str, Gate]], solution: Snapshot) -> None:
 
 def _baseline_runs(controller: Controller, epoch: Epoch, solution: Snapshot) -> list[Measurement]:
     goal, pool = controller.campaign.goal, controller.lab.pool(epoch)
-    runs = [pool.measure(Task(solution, "the baseline", screening="audit"))]
+    runs = [pool.measure(Task(solution, BASELINE, screening="audit"))]
     if goal.pairs and runs[0].score:
         if goal.is_long:
             log.info("Running the baseline again, to see whether it repeats")

@@ -36,11 +36,12 @@ def activity(campaign: Campaign) -> tuple[dict[str, object], Rows]:
     if declined := history.declined:
         data["declined"] = {"kind": declined.kind, "reason": declined.reason}
         rows.append((declined.kind.title(), one_line(declined.reason, 500)))
-    if (campaign.root / directives.NAME).is_file():
-        rows.append(("Steering", f"{directives.NAME} leads the next cycle"))
-    # The last run's, since its score is the one on record.
-    own = [it for it in history.jobs.values() if it.trial == history.incumbent.number]
-    if own and (path := checkpoints.retained(campaign, own[-1])):
+    is_leading = bool(cycle and is_present(controller_mark(campaign)))
+    if (campaign.root / directives.NAME).is_file() or (
+        directives.taken(campaign) and not is_leading
+    ):
+        rows.append(("Steering", "A directive leads the next cycle. `goalrun brief` shows it."))
+    if (own := checkpoints.of_incumbent(history)) and (path := checkpoints.retained(campaign, own)):
         data["checkpoint"] = str(path)
         rows.append(("Output", str(path.relative_to(campaign.root))))
     return data, rows

@@ -10,7 +10,7 @@ from goalrun.cli.opening import open_campaign, open_to_start, warn_of_an_edit
 from goalrun.cli.output import Result, as_json
 from goalrun.cli.queries import score_data, standing
 from goalrun.controller import controlling
-from goalrun.errors import UsageError
+from goalrun.errors import RefusedError, UsageError
 from goalrun.holdout import accepting
 from goalrun.holdout.ledger import Ledger
 from goalrun.proposers.base import DeclinedError
@@ -117,6 +117,15 @@ def accept(arguments: Namespace) -> Result:
     campaign = open_to_start(arguments)
     with controlling(campaign) as controller:
         starting.ensure_started(controller)
+        if (
+            (open_ := campaign.history.open_cycle)
+            and open_.trials
+            and (campaign.goal.is_long or campaign.history.question)
+        ):
+            raise RefusedError(
+                f"Cycle {open_.number} is unfinished, and an acceptance would void it. No call was "
+                "spent. Finish it with `goalrun cycle` first."
+            )
         warn_of_an_edit(campaign)
         verdict, charged = accepting.accept(controller)
         left = Ledger(campaign.vault, controller.frozen).calls_left()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from goalrun import directives
 from goalrun.campaign import Campaign
-from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.jobs.folder import tail_of
@@ -15,19 +14,25 @@ from goalrun.jobs.watching import job_data, job_in_words
 from goalrun.locking import controller_mark, wait_for_lock
 from goalrun.presence import is_present, terminate
 from goalrun.records.events import Cancelled
+from goalrun.settings import Settings
 from goalrun.text import printable
 
 _MAX_SHOWN = 2**20
 
 
+def _open() -> Campaign:
+    """Without goalrun.yaml, so that a slip in that file cannot keep a job from being stopped."""
+    return Campaign(Path.cwd(), settings=Settings(mlflow=False))
+
+
 def steer(arguments: Namespace) -> Result:
-    campaign = open_campaign(arguments)
+    campaign = _open()
     directives.steer(campaign, arguments.text)
     return Result({"path": directives.NAME}, f"{directives.NAME} will lead the next cycle.")
 
 
 def logs(arguments: Namespace) -> Result:
-    campaign = open_campaign(arguments)
+    campaign = _open()
     latest = campaign.jobs.logs()[-1:]
     if not latest and not (arguments.follow and _is_busy(campaign)):
         raise UsageError("There is no log yet. Long jobs on dev, and agents, have one each.")
@@ -61,7 +66,7 @@ def _follow(campaign: Campaign, latest: list[Path], quiet: bool) -> None:
 
 
 def stop(arguments: Namespace) -> Result:
-    campaign = open_campaign(arguments)
+    campaign = _open()
     lines = []
     if was_running := is_present(mark := controller_mark(campaign)):
         _end(mark, "The running command")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from goalrun.errors import UsageError
 from goalrun.goal import prose
@@ -57,7 +58,10 @@ def parse_goal(text: str) -> Goal:
     values = _agreed(facts)
     _check_nothing_is_missing(values, facts, stated)
     nested = _nested(values) | {"prose": markdown.strip(), "clauses": clauses}
-    return msgspec.convert(nested, Goal, strict=False)
+    goal = msgspec.convert(nested, Goal, strict=False)
+    if goal.is_long and "limits.output" not in values:  # hours of a progress bar are no flood
+        return replace(goal, limits=replace(goal.limits, output=2**30))
+    return goal
 
 
 def _as_json(value: object) -> str:

@@ -10,6 +10,7 @@ from goalrun.controller import Controller
 from goalrun.errors import UsageError
 from goalrun.holdout.caveats import caveats
 from goalrun.holdout.ledger import Ledger
+from goalrun.jobs.folder import HOLDOUT
 from goalrun.records import events
 from goalrun.rules.bar import all_checks, clears, miss
 from goalrun.rules.noise import interval
@@ -112,9 +113,7 @@ def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.Ho
     rival = rival_for(campaign, on_dev=False)
 
     def task(charge: str) -> Task:
-        return Task(
-            solution, "the holdout", controller.fresh_seed(f"holdout {charge}"), earlier=rival
-        )
+        return Task(solution, HOLDOUT, controller.fresh_seed(f"holdout {charge}"), earlier=rival)
 
     # Only a long job can still be there. Collecting it is the same look, and not another.
     paid = ledger.unsettled(measured) if campaign.goal.is_long else []

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.records.events import JobEnded
+from goalrun.records.history import History
 from goalrun.storage.vault import drafting
 
 
@@ -30,13 +31,15 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy(source, target)
 
 
+def of_incumbent(history: History) -> JobEnded | None:
+    """Its last run, which gave the score on record."""
+    best = history.started and history.incumbent.number
+    return next((it for it in reversed(history.jobs.values()) if it.trial == best), None)
+
+
 def prune(campaign: Campaign) -> None:
-    """The incumbent's stay, and so do the latest few of the others."""
-    history = campaign.history
-    others = [
-        it
-        for it in history.jobs.values()
-        if it.ran.checkpoint and it.trial != history.incumbent.number
-    ]
+    """The incumbent's stays, and so do the latest few of the others."""
+    kept = of_incumbent(campaign.history)
+    others = [it for it in campaign.history.jobs.values() if it.ran.checkpoint and it is not kept]
     for ended in others[: max(0, len(others) - campaign.settings.keep_checkpoints)]:
         shutil.rmtree(path_of(campaign, ended), ignore_errors=True)

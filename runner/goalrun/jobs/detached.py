@@ -20,6 +20,7 @@ from goalrun.sandbox.base import Engine
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.measurement import Measurement, Task
 from goalrun.scoring.wall import Wall
+from goalrun.storage import datasets
 from goalrun.storage.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
@@ -40,13 +41,14 @@ class Detached:
         self._interrupted = threading.Event()
 
     def measure(self, task: Task) -> Measurement:
-        job, keeper = self._jobs.named(self._site.name_of(task)), None
-        if job.mark.exists():
+        data = datasets.signature(self._site.rig.datasets)
+        job, keeper = self._jobs.named(self._site.name_of(task, data)), None
+        if not job.mark.exists():
+            keeper = self._launch_in_turn(job, task)
+        elif job.state != "lost":
             log.info(
                 "Found the job for %s (%s), so it is not launched again", task.title, job.state
             )
-        else:
-            keeper = self._launch_in_turn(job, task)
         next_news = time.monotonic() + _NEWS_SECONDS
         while job.state == "running":
             self._rest()
@@ -55,10 +57,17 @@ class Detached:
                 next_news += _NEWS_SECONDS
         if keeper:
             keeper.wait()
+        if datasets.signature(self._site.rig.datasets) != data:
+            job.remove()
+            raise EnvironmentFaultError(
+                f"A dataset was written to during the job for {task.title}, so its result is not "
+                "used. Nothing was counted. Run this again."
+            )
         return self._collect(job, task)
 
     def is_under_way(self, task: Task) -> bool:
-        return self._jobs.named(self._site.name_of(task)).state != "lost"
+        data = datasets.signature(self._site.rig.datasets)
+        return self._jobs.named(self._site.name_of(task, data)).state != "lost"
 
     def prepare(self, snapshot: Snapshot) -> None:
         cards = tuple(gpus.candidates(self._site.gpus)[: self._site.gpus.count])

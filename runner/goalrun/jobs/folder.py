@@ -20,6 +20,7 @@ from goalrun.text import printable
 
 log = logging.getLogger(__name__)
 
+BASELINE, HOLDOUT, FRESH = "the baseline", "the holdout", "fresh data"  # titles
 _MOST_LOGS = 100
 
 State = Literal["running", "finished", "lost"]
@@ -74,7 +75,7 @@ class JobFolder:
     def report(self, progress: Progress) -> None:
         vaults.save(self.path / "progress.json", progress)
 
-    def curves(self, last_bytes: int = 2**62) -> Curves:
+    def curves(self, last_bytes: int = 32 * 2**20) -> Curves:
         if not (progress := self.progress) or not progress.log or progress.run_at is None:
             return {}
         return curves_in(tail_of(Path(progress.log), last_bytes, progress.run_at))
@@ -131,6 +132,14 @@ class Jobs:
         """Once what was collected is in the journal, or is of no more use."""
         while self._collected:
             self._collected.pop().remove()
+
+    def sweep(self, before: float) -> None:
+        """Those that no command came back for. A holdout call's is paid for, so it stays."""
+        for job in self.all():
+            progress = job.progress
+            is_old = progress and progress.began < before and progress.title not in (HOLDOUT, FRESH)
+            if is_old and job.state != "running":
+                job.remove()
 
     @contextlib.contextmanager
     def collecting(self) -> Iterator[None]:

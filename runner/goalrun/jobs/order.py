@@ -24,7 +24,6 @@ Message = TypeVar("Message")
 @dataclass(frozen=True)
 class Site:
     rig: Rig
-    frozen: str  # a digest of the epoch's checksums, which include the datasets'
     sandbox: str
     image: str
     root: Path
@@ -32,12 +31,15 @@ class Site:
     gpus: Wanted
     endpoint: Endpoint | None
 
-    def name_of(self, task: Task) -> str:
-        """By all that decides the result, so that the same command finds the same job."""
+    def name_of(self, task: Task, data: str) -> str:
+        """By all that decides the result, so that the same command finds the same job.
+
+        `data` is the datasets' signature: a job that saw them changed must never be found.
+        """
         model = self.endpoint and self.endpoint.model.name
         rival = task.earlier and task.earlier.hash
         what = (task.solution.hash, task.seed, task.screening, rival, task.slice)
-        where = (self.rig, self.frozen, self.image, model)
+        where = (self.rig.goal, self.rig.views, self.rig.packages, data, self.image, model)
         return hashlib.sha256(
             msgspec.json.encode([what, where], enc_hook=str, order="deterministic")
         ).hexdigest()[:12]

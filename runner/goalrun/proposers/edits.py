@@ -41,6 +41,10 @@ def apply_reply(solution: Snapshot, reply: str, cut_off: bool) -> Snapshot:
             raise UnusableReplyError("It was cut off at the length limit. Send a shorter edit.")
         for edit in edits:
             edited = _replace(edited, edit)
+    elif _may_have_nested_fences(solution, reply):
+        raise UnusableReplyError(
+            "It is unclear where the file ends. Put a Markdown file between fences of four backticks."
+        )
     elif blocks := code_blocks(reply):
         edited = _rewrite(solution, blocks)
     else:
@@ -48,6 +52,19 @@ def apply_reply(solution: Snapshot, reply: str, cut_off: bool) -> Snapshot:
         raise UnusableReplyError(f"It holds no SEARCH/REPLACE block and no fenced file.{ending}")
     _check(edited, solution)
     return edited
+
+
+def _may_have_nested_fences(solution: Snapshot, reply: str) -> bool:
+    """A fence inside a Markdown file would close a block of the same length around it."""
+    fences = list(re.finditer(r"^[ \t]*(`{3,})", reply, re.MULTILINE))
+    if len(fences) <= 2 or any(len(it[1]) > 3 for it in fences):
+        return False
+    labels = ("\n".join(reply[: it.start()].splitlines()[-2:]) for it in fences)
+    named = [path for label in labels for path in _named_in(label, solution)]
+    return any(
+        it.lower().endswith((".md", ".mdx", ".markdown"))
+        for it in named or marked_files(solution) or solution.texts
+    )
 
 
 def _check(edited: Snapshot, parent: Snapshot) -> None:
@@ -136,7 +153,8 @@ def _reindented(new: list[str], quoted: list[str], actual: list[str]) -> list[st
 def _rewrite(solution: Snapshot, blocks: list[CodeBlock]) -> Snapshot:
     editable = list(marked_files(solution) or solution.texts)
     chosen: dict[str, str] = {}
-    for block in blocks:
+    # Beside a block that names its file, one that does not is an example.
+    for block in [it for it in blocks if _is_named_version(it, solution)] or blocks:
         paths = _named_in(block.label, solution) or editable
         if len(paths) != 1:
             raise UnusableReplyError("Put the file's path on the line above each code block.")
@@ -154,6 +172,12 @@ def _rewrite(solution: Snapshot, blocks: list[CodeBlock]) -> Snapshot:
             )
         solution = solution.with_text(path, _merged(path, old, new))
     return solution
+
+
+def _is_named_version(block: CodeBlock, solution: Snapshot) -> bool:
+    return any(
+        _stands_for(block, it, solution.texts[it]) for it in _named_in(block.label, solution)
+    )
 
 
 def _stands_for(block: CodeBlock, path: str, old: str) -> bool:

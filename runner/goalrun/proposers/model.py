@@ -37,7 +37,8 @@ Begin with two lines:
 Hypothesis: what you change and why it should score better
 Next: what you would try after this
 
-Then give the whole new file in one fenced code block, with its path on the line above. \
+Then give the whole new file in one fenced code block, with its path on the line above \
+(and four backticks if the file has fences of its own). \
 For a small change to a long file, give one or more of these in its place:
 
 the file's path

@@ -14,6 +14,7 @@ import openai
 from goalrun.background import in_background
 from goalrun.endpoint import (
     Endpoint,
+    OutageError,
     is_about_the_key,
     is_outage,
     not_found,
@@ -71,12 +72,6 @@ class Completion(msgspec.Struct):
         return self.choices[0].finish_reason in ("length", "content_filter")
 
 
-class _OutageError(Exception):
-    def __init__(self, reason: str, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
-
-
 class ModelClient:
     def __init__(self, endpoint: Endpoint, wait: Callable[[float], None]) -> None:
         model = endpoint.model
@@ -106,7 +101,7 @@ class ModelClient:
                 with self._adapting:
                     if parameters == self._parameters(most_tokens):  # or another call has adapted
                         self._adapt(self._said(error), most_tokens)
-            except _OutageError as error:
+            except OutageError as error:
                 give_up = give_up or time.monotonic() + self._endpoint.outage_seconds
                 wait = max(next(pauses), error.retry_after)
                 if time.monotonic() + wait > give_up:
@@ -128,29 +123,29 @@ class ModelClient:
         except openai.APIStatusError as error:
             raise self._fault(error) from None
         except TimeoutError:
-            raise _OutageError(f"no reply within {self._endpoint.reply_seconds:g} s") from None
+            raise OutageError(f"no reply within {self._endpoint.reply_seconds:g} s") from None
         except openai.APIConnectionError as error:
-            raise _OutageError(one_line(str(error.__cause__ or error))) from None
+            raise OutageError(one_line(str(error.__cause__ or error))) from None
         except (ValueError, RecursionError, msgspec.ValidationError):
-            raise _OutageError("its answer is not a chat completion; check the base URL") from None
+            raise OutageError("its answer is not a chat completion; check the base URL") from None
         if not completion.choices:
-            raise _OutageError("its answer holds no choices")
+            raise OutageError("its answer holds no choices")
         return completion
 
     def _post(self, body: dict[str, Any]) -> bytes:
         # Raw, because the client passes a malformed answer through unchecked.
         raw = self._client.post("/chat/completions", body=body, cast_to=bytes)
         if len(raw) > MAX_REPLY_BYTES:
-            raise _OutageError(f"its answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+            raise OutageError(f"its answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
         return raw
 
     def _fault(self, error: openai.APIStatusError) -> Exception:
         status, said = error.status_code, self._said(error)
-        if is_about_the_key(status, error.code):
+        if is_about_the_key(status, f"{error.code} {said}"):
             return self._endpoint.refused_key(status, said)
         if is_outage(status):
             asked = seconds_asked(error.response.headers.get("retry-after", ""))
-            return _OutageError(f"{status}: {said}", asked)
+            return OutageError(f"{status}: {said}", asked)
         return not_found(status, said)
 
     def _adapt(self, complaint: str, most_tokens: int) -> None:

@@ -64,7 +64,7 @@ def tally(cycle: Cycle) -> str:
 def cycle_in_words(cycle: Cycle, trial: Trial) -> str:
     """`trial` is the one that stands for it."""
     batch = f" (of {len(cycle.trials)}: {tally(cycle)})" if len(cycle.trials) > 1 else ""
-    return f"trial {trial.number}{batch} was {outcome_in_words(trial)}"
+    return f"trial {trial.number}{batch}{' was' * (trial.status != 'failed')} {outcome_in_words(trial)}"
 
 
 def notes_on(cycle: Cycle, history: History) -> Iterator[str]:

@@ -110,13 +110,14 @@ class Relayed(Struct, frozen=True, omit_defaults=True):
     reply_tokens: int
     dollars: float | None = None
     calls: int = 1
-    estimated: bool = False
+    estimated: int = 0  # how many of the calls
 
 
 class Booked(_Event, frozen=True):
     """The relay's meter, read up to `offset`."""
 
     totals: tuple[Relayed, ...]
+    meter: str
     offset: int
 
 

@@ -132,8 +132,9 @@ class History:
     seconds: float = 0
     unbooked: _Unbooked = field(default_factory=_Unbooked)
     relayed: list[tuple[int, events.Relayed]] = field(default_factory=list)  # by cycle
-    meter_offset: int | None = None
-    jobs: dict[str, events.JobEnded] = field(default_factory=dict)
+    meter_offsets: dict[str, int] = field(default_factory=dict)
+    dropped_at: float = 0  # when a cycle was last declined or cancelled
+    jobs: dict[tuple[int, str], events.JobEnded] = field(default_factory=dict)
     declined: events.Declined | None = None  # until something is proposed
     question: events.Asked | None = None  # until it is answered or overtaken
     answers: dict[str, events.Answered] = field(default_factory=dict)
@@ -240,19 +241,20 @@ class History:
                 self.model_calls.append((len(self.cycles), event))
                 self._spend(event)
             case events.Booked():
-                self.meter_offset = event.offset
+                self.meter_offsets[event.meter] = event.offset
                 for total in event.totals:
                     self.relayed.append((len(self.cycles), total))
                     self._spend(total)
             case events.Previewed():
                 self.unbooked.previews += 1
             case events.JobEnded():
-                self.jobs[event.ran.job] = event
+                self.jobs[event.trial, event.ran.job] = event
             case events.Asked():
                 self.question = event
             case events.Answered():
                 self.answers[event.hash], self.question = event, None
             case events.Cancelled():
+                self.dropped_at = entry.time
                 self._abandon()
             case events.Proposed():
                 self._propose(event, entry.time)
@@ -280,6 +282,9 @@ class History:
                 | events.InterimDue()
                 | events.Declined()
             ):
+                self.dropped_at = (
+                    entry.time if isinstance(event, events.Declined) else self.dropped_at
+                )
                 self._milestone(event)
 
     def _milestone(self, event: Reportable) -> None:

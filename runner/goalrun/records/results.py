@@ -104,7 +104,7 @@ TABLES = {
         "reply_tokens": "BIGINT",
         "dollars": "DOUBLE",
         "calls": "BIGINT",
-        "estimated": "BOOLEAN",
+        "estimated": "BIGINT",
     },
     "jobs": {
         "job": "VARCHAR",

@@ -82,6 +82,22 @@ def usage_in(event: object) -> dict[str, Any]:
     return {}
 
 
+def text_size(event: object) -> int:
+    """How much one event of a stream adds to the reply, in characters."""
+    if not isinstance(event, dict):
+        return 0
+    holders = [event, *_as_list(event.get("choices"))]
+    deltas = [it.get("delta") for it in holders if isinstance(it, dict)]
+    parts = (part for it in deltas for part in (it.values() if isinstance(it, dict) else [it]))
+    return sum(len(str(part)) for part in parts if part)
+
+
+def thinking_budget(body: dict[str, Any]) -> int:
+    """A reply's limit must be above it."""
+    budget = isinstance(thinking := body.get("thinking"), dict) and thinking.get("budget_tokens")
+    return budget if isinstance(budget, int) else 0
+
+
 def tokens_of(usage: dict[str, Any]) -> tuple[int, int]:
     """The prompt's and the reply's. Anthropic counts cached input apart."""
 

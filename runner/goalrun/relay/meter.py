@@ -1,5 +1,6 @@
 """What relayed calls have cost. Any process may add to it, and the controller books it later.
 
+A call's prompt is charged before it is sent, and a second entry corrects that once it has ended.
 It is in the vault, since a hidden run's calls could spell out its data.
 """
 
@@ -46,7 +47,8 @@ class Meter:
         """Totals by role and model, and the offset at which they end."""
         calls, end = self._since(offset)
         calls.sort(key=_account)
-        return [_summed(list(group)) for _, group in groupby(calls, _account)], end
+        totals = (_summed(list(group)) for _, group in groupby(calls, _account))
+        return [it for it in totals if it.calls or it.prompt_tokens or it.reply_tokens], end
 
     @property
     def booked(self) -> int:
@@ -82,7 +84,7 @@ def _summed(calls: list[Relayed]) -> Relayed:
         *_account(calls[0]),
         prompt_tokens=sum(it.prompt_tokens for it in calls),
         reply_tokens=sum(it.reply_tokens for it in calls),
-        dollars=sum(costs) if costs else None,
-        calls=len(calls),
-        estimated=any(it.estimated for it in calls),
+        dollars=round(sum(costs), 12) if costs else None,
+        calls=sum(it.calls for it in calls),
+        estimated=sum(it.estimated for it in calls),
     )

@@ -115,7 +115,7 @@ class Job:
     live: bool = False  # the other side is a running process, not a module
     port: int | None = None
     collect: bool = False
-    salvage: bool = False  # collect out/ even after a crash, or at the time limit
+    salvage: bool = False  # collect out/ even after a crash or a limit
     env: Mapping[str, str] = field(default_factory=dict)
 
 

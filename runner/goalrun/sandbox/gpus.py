@@ -11,11 +11,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from msgspec import Struct
 
-from goalrun.errors import EnvironmentFaultError
+from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.sandbox.base import Gpu
 from goalrun.text import one_line
 
-_POLL_SECONDS = 2
+_POLL_SECONDS, _ANSWER_SECONDS = 2, 120
 
 
 class Wanted(Struct, frozen=True):
@@ -27,6 +27,10 @@ class Wanted(Struct, frozen=True):
 def candidates(wanted: Wanted) -> list[Gpu]:
     """Those that a trial may be given. Too few is an error."""
     if not wanted.count:
+        if wanted.among:
+            raise UsageError(
+                "GPUs are named, and goal.md asks for none. Set `limits: {gpus: 1}` there."
+            )
         return []
     present, why_none = _inventory()
     names = wanted.among
@@ -41,8 +45,12 @@ def candidates(wanted: Wanted) -> list[Gpu]:
             f"limits.gpus asks for {wanted.count}, and this machine has no NVIDIA GPU ({why_none}). "
             "Run it on a machine with one, or set limits.gpus to 0."
         )
-    has = ", ".join(f"{it.index} ({it.model})" for it in present)
-    allowed = f", of which `{','.join(names)}` may be used" if names else ""
+    has = ", ".join(f"GPU {it.index} ({it.model})" for it in present)
+    allowed = (
+        f", and {'--gpus' if wanted.among else 'CUDA_VISIBLE_DEVICES'} is {','.join(names)!r}"
+        if names
+        else ""
+    )
     raise EnvironmentFaultError(
         f"limits.gpus asks for {wanted.count}. This machine has {has}{allowed}. "
         "Name enough of those with --gpus, or lower limits.gpus."
@@ -81,10 +89,16 @@ def _inventory() -> tuple[list[Gpu], str]:
     if not (program := shutil.which("nvidia-smi")):
         return [], "nvidia-smi is not installed"
     # Only the full report has the minor number, which names the device file.
-    done = subprocess.run([program, "-q", "-x"], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        return [], f"nvidia-smi says: {one_line(done.stdout + done.stderr)}"
-    report = ElementTree.fromstring(done.stdout)
+    try:
+        done = subprocess.run([program, "-q", "-x"], capture_output=True, timeout=_ANSWER_SECONDS)
+        report = ElementTree.fromstring(done.stdout)
+    except subprocess.TimeoutExpired:
+        return [], "nvidia-smi does not answer"
+    except ElementTree.ParseError:
+        return (
+            [],
+            f"nvidia-smi says: {one_line((done.stdout + done.stderr).decode(errors='replace'))}",
+        )
     cards = [
         Gpu(
             index=index,

@@ -22,7 +22,6 @@ from goalrun.scoring.scoring_model import scoring_model
 from goalrun.scoring.wall import Wall
 from goalrun.storage import datasets
 from goalrun.storage.freeze import Epoch, Views
-from goalrun.storage.trees import digest_of
 from goalrun.text import some
 
 if TYPE_CHECKING:
@@ -39,7 +38,6 @@ class Lab(contextlib.ExitStack):
         goal, settings = campaign.goal, campaign.settings
         self._campaign = campaign
         self._pools: dict[str, Pool] = {}
-        self._frozen_digest = ""
         self._gpus = gpus.Wanted(goal.limits.gpus, settings.gpu_names, settings.share_gpus)
         gpus.candidates(self._gpus)  # before an image is built or a model is paid
         self.model = scoring_model(campaign, frozen)
@@ -100,7 +98,6 @@ class Lab(contextlib.ExitStack):
         return engine
 
     def views(self, epoch: Epoch, split: str) -> Views:
-        self._frozen_digest = digest_of(epoch.files) if self._campaign.goal.is_long else ""
         return self._campaign.freezer.views(epoch, split, self._campaign.goal.hidden_paths)
 
     def pool(self, epoch: Epoch, split: str = "dev") -> Pool:
@@ -145,7 +142,6 @@ class Lab(contextlib.ExitStack):
         campaign = self._campaign
         site = Site(
             rig=rig,
-            frozen=self._frozen_digest,
             sandbox=self.engine.name,
             image=self.engine.image,
             root=campaign.root,

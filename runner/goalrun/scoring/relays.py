@@ -31,9 +31,10 @@ class Relays:
 
     def checked(self, run: Measurement) -> Measurement:
         """A score that lacked its model says nothing of the solution, so it is never given."""
-        for relay in self._open.values():
-            if relay.fault:
-                raise relay.fault
+        for role, relay in self._open.items():
+            # A solution's requests are its own affair, but the judge's worked for the baseline.
+            if fault := relay.fault or (role == "scorer" and relay.all_refused):
+                raise fault
             if relay.outage and not run.score:  # the wait may have used up its time
                 raise not_working(relay.outage)
         if any(it.is_over_cap for it in self._open.values()):

@@ -217,10 +217,12 @@ class Wall:
         self._watcher.enter(DRY_RUN)
         limits = self._goal.limits
         limits = msgspec.structs.replace(limits, seconds=min(limits.seconds, LONG_SECONDS))
-        self._sandboxes["solution"].begin(
-            Job("command", command, limits.seconds, env=self._variables(task))
-        )
-        if (outcome := self._sandboxes["solution"].finish()).ok:
+        # Collected too, so that an out/ which cannot cross is found now and not hours later.
+        job = Job("command", command, limits.seconds, collect=True, env=self._variables(task))
+        self._sandboxes["solution"].begin(job)
+        outcome = self._sandboxes["solution"].finish(self.out)
+        empty(self.out)
+        if outcome.ok:
             return None
         return _measured(_failure("its dry run", outcome, limits), [outcome])
 

@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from goalrun.errors import UsageError
+from goalrun.storage.trees import digest_of, walk
 
 
 def mounts_of(root: Path, datasets: Sequence[str]) -> dict[str, Path]:
@@ -37,6 +38,19 @@ def check(root: Path, datasets: Sequence[str], solution: str, vault: Path) -> No
                     f"The dataset {source} overlaps {other}, which it would show to every sandbox. "
                     "Keep the data in a folder of its own."
                 )
+
+
+def signature(mounts: Mapping[str, Path]) -> str:
+    """It changes with any write, even one that is later undone."""
+    found = {}
+    for name, source in mounts.items():
+        paths = (
+            [path for path, _ in walk(source, False)] if source.is_dir() else [""] * source.exists()
+        )
+        for path in paths:
+            facts = (source / path).lstat()
+            found[f"{name}/{path}"] = f"{facts.st_size} {facts.st_ctime_ns}"
+    return digest_of(found)
 
 
 def check_readable(source: Path) -> None:

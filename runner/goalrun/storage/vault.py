@@ -73,13 +73,16 @@ class Vault:
                 f"The vault has format {found}, from a later goalrun. Upgrade goalrun."
             )
         self._id_file = root / ID_FILE
-        # What belongs to a folder on this machine, and so outlives `git clean`.
-        self.checkout = self.path / "checkouts" / hashlib.sha256(bytes(root)).hexdigest()[:32]
+        self.checkout = self.checkout_of(root)
         self.id: str | None = None
         if self._id_file.exists():
             self.id = read_document(self._id_file, 1024).strip()
             if not re.fullmatch("[0-9a-f]{32}", self.id):
                 raise UsageError(f"{ID_FILE} does not hold a campaign's ID. Restore it from git.")
+
+    def checkout_of(self, root: Path) -> Path:
+        """What belongs to a folder on this machine, and so outlives `git clean`."""
+        return self.path / "checkouts" / hashlib.sha256(bytes(root)).hexdigest()[:32]
 
     @property
     def part(self) -> Path:

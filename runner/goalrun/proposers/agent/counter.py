@@ -72,19 +72,18 @@ class Counter:
     def _answer(self, name: str, body: bytes) -> Answer:
         try:
             message = msgspec.json.decode(body, type=_Message)
-            if name == "score":
-                yield from self._scored(
-                    self._applied(message), message.slice and one_line(message.slice)
-                )
-                return
-            if name == "edit":
-                self.edit = self._applied(message)
-            elif name == "propose":
+            if name == "propose":
                 said = (
                     one_line(it or "", 500) for it in (message.text, message.expect, message.next)
                 )
                 self.hypothesis, self.criteria, self.next_hypothesis = said
                 self.declined = None
+            if name in ("score", "propose", "edit"):
+                # Each brings the edit so far, in case the sandbox is ended before the last.
+                self.edit = self._applied(message)
+                if name == "score":
+                    yield from self._scored(self.edit, message.slice and one_line(message.slice))
+                    return
             elif name in ("blocked", "wait"):
                 reason = one_line(message.text, 500) or "no reason was given"
                 self.declined = DeclinedError("wait" if name == "wait" else "blocked", reason)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from goalrun import shelf
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, UsageError
 from goalrun.gates.base import Candidate, first_rejection
@@ -20,7 +21,7 @@ from goalrun.proposers.agent.workspace import TOOL, mounts_for
 from goalrun.proposers.base import NO_HYPOTHESIS, NoProposal, Plan, Proposal
 from goalrun.records import events
 from goalrun.records.history import Cycle
-from goalrun.relay.relay import Desk, Relay
+from goalrun.relay.relay import AGENT, Desk, Relay
 from goalrun.sandbox.base import Engine, Job, Layout, Limits, Outcome
 from goalrun.sandbox.outlet import ADDRESS
 from goalrun.scoring.earlier import rival_for
@@ -63,7 +64,7 @@ class AgentProposer:
         if desk:
             with desk.purse.reserved(desk.endpoint.model, 0, desk.endpoint.reply_tokens):
                 pass  # with nothing left to spend, it is not started
-        relay = Relay(desk, "agent") if desk else None
+        relay = Relay(desk, AGENT) if desk else None
         counter = Counter(plan.parent, self._campaign.goal.solution, self._scorer(plan), relay)
         try:
             outcome = self._run(plan, counter)
@@ -74,9 +75,8 @@ class AgentProposer:
         if relay:
             relay.close()
         counter.close()
-        return self._proposal(
-            plan, counter, outcome, counter.fault or (relay.fault if relay else None)
-        )
+        fault = counter.fault or (relay and (relay.fault or relay.all_refused))
+        return self._proposal(plan, counter, outcome, fault or None)
 
     def reflect(self, cycle: Cycle) -> events.Reflected | None:
         return self._reflector.reflect(cycle) if self._reflector else None
@@ -163,15 +163,23 @@ class AgentProposer:
 
         return score
 
+    def _with_edit_aside(self, edit: Snapshot | None, ending: Exception) -> Exception:
+        if edit:
+            shelf.put_aside(self._campaign, edit, f"unscored, from {self.name}")
+            log.info(
+                "The agent's edit is not scored. `goalrun restore %s` gives it.", edit.hash[:12]
+            )
+        return ending
+
     def _proposal(
         self, plan: Plan, counter: Counter, outcome: Outcome, fault: Exception | None
     ) -> Proposal | NoProposal:
         edit = counter.edit if counter.edit and counter.edit.hash != plan.parent.hash else None
         # What was paid for up to the cap is scored. What an outage cut short is not held against it.
         if fault and not (edit and (counter.hypothesis or isinstance(fault, BudgetSpentError))):
-            raise fault
+            raise self._with_edit_aside(edit, fault)
         if counter.declined:
-            raise counter.declined
+            raise self._with_edit_aside(edit, counter.declined)
         said = readable(outcome.stdout[-1000:], outcome.stderr[-1000:])
         if not edit and outcome.status in _CANNOT_RUN:
             raise UsageError(

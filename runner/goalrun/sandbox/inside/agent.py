@@ -18,6 +18,7 @@ import sys
 from typing import Any
 
 _WORKDIR, _ORIGINAL = "/goalrun/work", "/goalrun/work/.goalrun/original"
+_LARGEST_EDIT = 15 * 2**20  # as base64, within what a request may be
 
 
 def _files(root: str) -> dict[str, str]:
@@ -34,6 +35,8 @@ def _files(root: str) -> dict[str, str]:
 def _described(path: str) -> dict[str, str]:
     if os.path.islink(path) or not os.path.isfile(path):
         return {"data": "", "kind": "link"}
+    if not os.access(path, os.R_OK):
+        os.chmod(path, os.stat(path).st_mode | 0o400)
     with open(path, "rb") as file:
         data = base64.b64encode(file.read()).decode()
     return {"data": data, "kind": "executable" if os.stat(path).st_mode & 0o100 else "file"}
@@ -45,6 +48,11 @@ def _edit() -> dict[str, Any]:
     changed = {
         at: it for at, it in after.items() if at not in before or it != _described(before[at])
     }
+    while sum(len(it["data"]) for it in changed.values()) > _LARGEST_EDIT:
+        del changed[largest := max(changed, key=lambda at: len(changed[at]["data"]))]
+        print(
+            f"The change to {largest} is left out: an edit may be 11 MiB at most.", file=sys.stderr
+        )
     return {"changed": changed, "removed": sorted(before.keys() - after.keys())}
 
 
@@ -88,7 +96,7 @@ def main() -> int:
     commands.add_parser("wait", help="say why a later try could go better").add_argument("text")
     given = vars(parser.parse_args())
     name = given.pop("command")
-    return _post(name, {**given, **_edit()} if name == "score" else given)
+    return _post(name, {**given, **_edit()} if name in ("score", "propose") else given)
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ class Worker:
         if upkeep.oom_kills() > oom_kills:
             limit = "memory"
         limit = limit or self._flooded() or self._overused()
-        is_wanted = (status == 0 and not limit) or (job["salvage"] and limit in (None, "seconds"))
+        is_wanted = (status == 0 and not limit) or job["salvage"]
         problem = self._send_files() if job["collect"] and is_wanted else None
         upkeep.empty(self.wiped)
         logs = [self.stdout.view(), self.stderr.view()]
@@ -218,7 +218,7 @@ class Worker:
 
     def _send_files(self) -> str | None:
         """Sends out/ once every process is dead, or says what is wrong with it."""
-        pending, count, total = ["out"], 0, 0
+        pending, count, total, problem = ["out"], 0, 0, None
         try:
             while pending:
                 for entry in os.scandir(pending.pop()):
@@ -234,10 +234,10 @@ class Worker:
                     elif stat.S_ISREG(found.st_mode):
                         _send_file(entry.path, found.st_size)
                     else:
-                        return f"{entry.path!a} is a link or a special file, not a regular file"
+                        problem = f"{entry.path!a} is a link or a special file, not a regular file"
         except OSError as error:
             return f"out/ cannot be read: {error.strerror}"
-        return None
+        return problem
 
 
 def _send_file(path: str, size: int) -> None:

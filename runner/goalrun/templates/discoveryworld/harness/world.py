@@ -13,7 +13,7 @@ ACTION_MEMBERS = ("action", "arg1", "arg2", "chosen_dialog_option_int")
 LONGEST_REPLY = 2**20
 
 
-class LeftEarlyError(Exception):
+class UnscorableError(Exception):
     pass
 
 
@@ -79,7 +79,7 @@ def converse(api, link, steps):
             link.sendall("".join(json.dumps(it) + "\n" for it in unsent).encode())
             line = replies.readline(LONGEST_REPLY)
         if not line.endswith(b"\n"):
-            raise LeftEarlyError(f"agent.py exited, or wrote over 1 MiB on a line, at step {step}")
+            raise UnscorableError(f"agent.py exited, or wrote over 1 MiB on a line, at step {step}")
         thought, errors = act(api, line)
         thoughts.append(thought)
         if all(task["completed"] for task in observation["taskProgress"]):
