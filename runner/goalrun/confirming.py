@@ -10,8 +10,9 @@ from goalrun.records.describe import number
 from goalrun.records.history import Trial
 from goalrun.rules.noise import is_real_gain, mean_score
 from goalrun.scoring.earlier import rival_for
-from goalrun.scoring.measurement import Failure, Measurement, Task
-from goalrun.scoring.score_line import Score, shortfall
+from goalrun.scoring.measurement import Failure, Measurement, Screening, Task
+from goalrun.scoring.score_line import Score
+from goalrun.scoring.validity import flaw_in
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,9 @@ def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
         note_job(controller, trial, run)
     result = run.result
     if not isinstance(result, Failure):
-        if not (missing := shortfall(result, controller.history.epoch.score)):
+        if not (
+            missing := flaw_in(result, controller.history.epoch.score, controller.campaign.goal)
+        ):
             return events.Scored(trial.number, result, run.seconds, run.log)
         result = Failure(missing)
     if result.scorer_log:
@@ -92,7 +95,16 @@ def _in_pairs(controller: Controller, trial: Trial, must_gain: bool, runs: int) 
 def _scores(controller: Controller, trial: Trial, seeds: list[int]) -> list[Score]:
     pool, solution = controller.lab.pool(controller.frozen), controller.campaign.solution_of(trial)
     title, rival = f"trial {trial.number} again", rival_for(controller.campaign)
-    runs = [pool.submit(Task(solution, title, seed, earlier=rival)) for seed in seeds]
+    # Tuning skips the stages, and one of them may be the harness's only check of correctness.
+    is_unscreened = (
+        trial.origin.tunes is not None
+        and controller.campaign.goal.stages
+        and trial.status != "kept"
+    )
+    screening: Screening = (
+        "screen" if is_unscreened and controller.history.stages_screen else "none"
+    )
+    runs = [pool.submit(Task(solution, title, seed, screening, rival)) for seed in seeds]
     scores = []
     for event in [as_event(controller, trial, run.result()) for run in runs]:
         if not isinstance(event, events.Scored):

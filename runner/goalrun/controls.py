@@ -1,7 +1,10 @@
 """Known-good and known-bad solutions, which check the scorer before anything is frozen."""
 
 import logging
+import math
 from functools import partial
+
+from msgspec.structs import replace
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
@@ -50,6 +53,23 @@ def check_controls(
             outranks = merit >= min(merits) if merits else merit > goal.merit(baseline.composite)
             if all(it.met for it in checks) if checks else outranks:
                 raise _refusal(f"rewards the known-bad {path} with {number(result.composite)}")
+
+
+def check_stand_ins(
+    controller: Controller, epoch: Epoch, solution: Snapshot, walled: Score
+) -> None:
+    """The owner's own baseline runs once beside the scorer, only to be compared."""
+    goal, lab = controller.campaign.goal, controller.lab
+    log.info("Checking that the stand-ins do not change the score")
+    with lab.new_pool(lab.views(epoch, "dev"), replace(goal, wall=False)) as pool:
+        plain = pool.measure(Task(solution, "the baseline with no wall")).score
+    if plain and not math.isclose(plain.composite, walled.composite, rel_tol=1e-9):
+        raise UsageError(
+            f"The baseline scores {number(walled.composite)} through stand-ins, and "
+            f"{number(plain.composite)} when the harness runs it itself, so nothing was frozen. The "
+            "harness needs more than calls: it may patch the solution, read its text or its output, "
+            "or expect an argument to be changed. Mend that, or set `wall: false` in goal.md."
+        )
 
 
 def _measure(

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from pathlib import PurePosixPath
 
 import msgspec
 
@@ -9,12 +10,12 @@ from goalrun.asking import confirm_eval
 from goalrun.campaign import Campaign
 from goalrun.confirming import note_job
 from goalrun.controller import Controller
-from goalrun.controls import check_controls
+from goalrun.controls import check_controls, check_stand_ins
 from goalrun.errors import UsageError, VoidError
 from goalrun.gates.base import Candidate, Gate, first_rejection
 from goalrun.gates.choose import gates_for
 from goalrun.genome import genome_of
-from goalrun.goal.load import layout_problems, unmet_needs
+from goalrun.goal.load import WAYS_TO_MEET, layout_problems, unmet_needs
 from goalrun.goal.model import Goal
 from goalrun.jobs.folder import BASELINE
 from goalrun.probe.probing import probe
@@ -24,6 +25,7 @@ from goalrun.rules.noise import mean_score
 from goalrun.scoring.generate import generate_splits
 from goalrun.scoring.measurement import Failure, Measurement, Task
 from goalrun.scoring.score_line import Score, shortfall
+from goalrun.scoring.stand_ins import modules_of
 from goalrun.storage import datasets
 from goalrun.storage.freeze import Epoch
 from goalrun.storage.sealing import undone_unless
@@ -68,8 +70,11 @@ def survey(campaign: Campaign, number: int = 0, reason: str = "") -> Epoch:
     goal = campaign.goal
     for source in datasets.mounts_of(campaign.root, goal.datasets).values():
         datasets.check_readable(source)
-    extra = [*filter(None, [goal.dockerfile]), *datasets.frozen_paths(goal.datasets)]
-    epoch = campaign.freezer.survey(number, reason, extra)
+    extra = [
+        *(it for it in (goal.dockerfile, goal.requirements) if isinstance(it, str)),
+        *datasets.frozen_paths(goal.datasets),
+    ]
+    epoch = campaign.freezer.survey(number, reason, extra, (*goal.scorers_own, *goal.shared))
     if goal.datasets:
         campaign.vault.prepare()
         campaign.freezer.save_checksums()  # a kill must not cost all that hashing again
@@ -83,11 +88,15 @@ def check_layout(campaign: Campaign) -> None:
     datasets.check(campaign.root, goal.datasets, goal.solution, campaign.vault.path)
 
 
-def harness_fault(failure: Failure) -> UsageError:
+def harness_fault(goal: Goal, failure: Failure) -> UsageError:
     said = f" It printed:\n{failure.scorer_log}" if failure.scorer_log else ""
+    names = (goal.solution, f"No module named '{PurePosixPath(goal.solution).stem}")
+    if goal.wall and not goal.stand_in and any(it in failure.scorer_log for it in names):
+        said += f"\nIt seems to look for the solution, which is in another sandbox. {WAYS_TO_MEET}"
     return UsageError(
         f"The harness does not work: {failure.reason}. Mend it and run this again. It sees only "
-        f"harness/, eval/dev/, out/ and, as answers/, what `goalrun seal dev` has stored.{said}"
+        f"harness/, eval/dev/, out/, `scorer_only`, `shared` and, as answers/, "
+        f"what `goalrun seal dev` has stored.{said}"
     )
 
 
@@ -125,9 +134,13 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     _pass_gates(gates_for(campaign, epoch, None), solution)
     lab = controller.lab
     confirm_eval(controller, epoch)
+    if goal.stand_in and epoch.modules is None:
+        epoch.modules = modules_of(solution)
     log.info("Scoring the baseline")
     runs = _baseline_runs(controller, epoch, solution)
-    score, noisy = _settled_score(goal, [_required(it.result) for it in runs])
+    score, noisy = _settled_score(goal, [_required(goal, it.result) for it in runs])
+    if goal.stand_in and goal.wall and goal.pairs and not noisy:
+        check_stand_ins(controller, epoch, solution, score)
     if goal.anti_goals.identifiers and score.cases:  # only now are the cases' names known
         _pass_gates(
             [it for it in gates_for(campaign, epoch, score) if it[0] == "identifiers"], solution
@@ -169,6 +182,7 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             complexity=genome.complexity,
             form=genome.form,
             model=lab.model,
+            passed_stages=runs[0].passed_stages,
         )
     )
     for run in runs:
@@ -251,9 +265,9 @@ def _settled_score(goal: Goal, scores: list[Score]) -> tuple[Score, bool]:
     return mean_score(scores), True
 
 
-def _required(result: Score | Failure) -> Score:
+def _required(goal: Goal, result: Score | Failure) -> Score:
     if isinstance(result, Score):
         return result
     if result.in_scorer:
-        raise harness_fault(result)
+        raise harness_fault(goal, result)
     raise UsageError(f"A campaign needs a baseline that scores. This one failed: {result.reason}")

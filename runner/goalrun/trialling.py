@@ -111,7 +111,9 @@ class Trials:
             return
         solution = solution or self._solution(trial.number)
         parent, baseline = self._solution(trial.parent), self._solution(history.baseline.number)
-        ordered = gates_ordered(self._campaign.goal, self._cycle.began.orders)
+        ordered = gates_ordered(
+            self._campaign.goal, self._cycle.began.orders, self._cycle.began.sandboxed
+        )
         candidate = Candidate(solution, parent, baseline, trial.complexity)
         if rejection := first_rejection(
             [*controller.gates, *ordered], candidate
@@ -123,7 +125,9 @@ class Trials:
         else:
             seed = controller.fresh_seed(f"trial {trial.number}") if history.is_noisy else 0
             # A tuner needs every score, and its skeleton has been through the stages.
-            screening: Screening = "audit" if trial.number % AUDIT_EVERY == 0 else "screen"
+            screening: Screening = (
+                "screen" if trial.number % AUDIT_EVERY and history.stages_screen else "audit"
+            )
             screening = "lint" if trial.origin.tunes is not None else screening
             if self._campaign.goal.is_long:
                 controller.commit()  # what is claimed is on record before the job can say anything

@@ -7,7 +7,8 @@ from goalrun.gates.base import Candidate, first_rejection
 from goalrun.gates.choose import gates_for
 from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.measurement import Failure, Task
-from goalrun.scoring.score_line import Score, shortfall
+from goalrun.scoring.score_line import Score
+from goalrun.scoring.validity import flaw_in
 from goalrun.starting import check_layout, harness_fault, survey
 
 
@@ -39,9 +40,15 @@ def try_working_solution(campaign: Campaign, part: str | None = None) -> Score |
     if isinstance(result, Failure):
         if result.in_scorer and not frozen:
             hint = "\nIf `generate` makes dev's answers, run `goalrun start` first."
-            raise UsageError(f"{harness_fault(result)}{hint if campaign.goal.generate else ''}")
+            raise UsageError(
+                f"{harness_fault(campaign.goal, result)}{hint if campaign.goal.generate else ''}"
+            )
         if result.scorer_log:
             campaign.vault.keep_scorer_log("the working solution", result.scorer_log)
-    elif history.started and not part and (missing := shortfall(result, history.epoch.score)):
+    elif (
+        history.started
+        and not part
+        and (missing := flaw_in(result, history.epoch.score, campaign.goal))
+    ):
         return Failure(missing)
     return result

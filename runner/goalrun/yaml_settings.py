@@ -64,6 +64,17 @@ def read_settings(text: str, schema_name: str, file: str, first_line: int = 1) -
     return settings
 
 
+def read_foreign(text: str, file: str) -> dict[str, Any]:
+    """Another tool's settings, which no schema of ours describes."""
+    try:
+        values = yaml.load(text, _Loader) or {}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UsageError(f"{file} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise UsageError(f"{file}: write each setting as `name: value`.")
+    return values
+
+
 def _lines(node: yaml.Node, prefix: str, file: str, first: int) -> Iterator[tuple[str, int]]:
     if isinstance(node, yaml.MappingNode):
         seen: dict[str, int] = {}

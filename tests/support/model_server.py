@@ -33,8 +33,11 @@ def fails(status, message="no", code=None, **headers):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.do_POST()
+
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
         self.server.requests.append(request)
         self.server.envelopes.append((self.path, {k.lower(): v for k, v in self.headers.items()}))
         script = self.server.script

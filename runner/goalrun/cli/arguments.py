@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from goalrun.errors import UsageError
@@ -89,6 +90,53 @@ def _search_options() -> _Parser:
     return options
 
 
+def _share(text: str) -> float:
+    value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 <= value < 1:
+        raise argparse.ArgumentTypeError(f"{text} must be from 0 up to 1, as in 0.3")
+    return value
+
+
+def _init_options() -> _Parser:
+    options = _Parser(add_help=False)
+    add = options.add_argument
+    add("folder", nargs="?", default=".", metavar="DIR")
+    add(
+        "--template",
+        metavar="NAME",
+        help="an example; in an empty folder, leave it out to list them",
+    )
+    add(
+        "--from",
+        dest="source",
+        metavar="PATH",
+        help="an OpenEvolve or ShinkaEvolve task, or a brief",
+    )
+    add("--config", metavar="FILE", help="the task's settings")
+    add("--solution", metavar="PATH", help="the file or folder that may change")
+    add("--tests", metavar="PATH", help="score by these pytest tests")
+    add("--score", metavar="COMMAND", type=_text, help="score by a command of your own")
+    add("--run", metavar="COMMAND", type=_text, help="how the solution is started")
+    add("--cases", metavar="PATH", help="split these into dev and a holdout")
+    add(
+        "--answers",
+        metavar="PATTERN",
+        action="append",
+        help="the files or field with the answers, or none",
+    )
+    add("--holdout", metavar="SHARE", type=_share, default=0.3, help="of the cases (default 0.3)")
+    add(
+        "--shared",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="another file that the solution needs",
+    )
+    add("--minimise", action="store_true", help="a lower score is better")
+    add("--no-wall", action="store_true", help="let the scorer run the solution itself")
+    return options
+
+
 def parser() -> argparse.ArgumentParser:
     shared, scoring, search = _shared_options(), _scoring_options(), _search_options()
     top = _Parser(
@@ -98,6 +146,9 @@ def parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     top.add_argument("--version", action="store_true", help="print the version")
+    top.add_argument(
+        "-C", dest="root", metavar="DIR", type=Path, default=Path(), help="work as if in DIR"
+    )
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, does: str, *more: _Parser) -> argparse.ArgumentParser:
@@ -105,9 +156,15 @@ def parser() -> argparse.ArgumentParser:
             name, help=does, description=does, parents=[shared, *more], allow_abbrev=False
         )
 
-    init = command("init", "start a campaign from a template")
-    init.add_argument("folder", nargs="?", default=".", metavar="DIR")
-    init.add_argument("--template", metavar="NAME", help="leave it out to see the names")
+    command(
+        "init",
+        "start a campaign: in a repository, from a task, or from a template",
+        _init_options(),
+    )
+    command("doctor", "check the sandboxes, the GPUs and the model's server", search)
+    command("completion", "print a shell's completion script").add_argument(
+        "shell", choices=["bash", "zsh", "fish"]
+    )
     command("check", "validate goal.md and list what is enforced")
     seal = command("seal", "copy answers or a hidden split into the vault")
     seal.add_argument("split", choices=["dev", "probe", "holdout"])

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from pathlib import Path
 
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, table
@@ -32,7 +31,7 @@ def elites(arguments: Namespace) -> Result:
 
 
 def versions(arguments: Namespace) -> Result:
-    campaign, out = open_campaign(arguments), Path(arguments.out).absolute()
+    campaign, out = open_campaign(arguments), (arguments.root / arguments.out).absolute()
     if not campaign.history.started:
         raise UsageError("There is no version yet. Run `goalrun start` first.")
     if os.path.lexists(out):
@@ -43,7 +42,7 @@ def versions(arguments: Namespace) -> Result:
 
 
 def traces(arguments: Namespace) -> Result:
-    lines, out = list(successful_traces(open_campaign(arguments))), Path(arguments.out)
+    lines, out = list(successful_traces(open_campaign(arguments))), arguments.root / arguments.out
     try:
         with out.open("xb") as file:
             file.writelines(lines)

@@ -3,7 +3,6 @@
 import logging
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import msgspec
 
@@ -19,7 +18,11 @@ log = logging.getLogger(__name__)
 
 def seal(arguments: Namespace) -> Result:
     campaign, split = open_campaign(arguments), arguments.split
-    given = {part: Path(it) for part in ("inputs", "answers") if (it := getattr(arguments, part))}
+    given = {
+        part: arguments.root / it
+        for part in ("inputs", "answers")
+        if (it := getattr(arguments, part))
+    }
     if not given:
         raise UsageError("Say what to seal: --inputs DIR, --answers DIR or both.")
     if split == "dev" and "inputs" in given:
@@ -34,8 +37,8 @@ def seal(arguments: Namespace) -> Result:
         campaign.vault.claim()
         for part, source in given.items():
             sealing.seal_by_hand(campaign.vault, split, part, source)
-    if any(source.resolve().is_relative_to(root) for source in given.values()):
-        log.warning("The originals are still here, where an unsandboxed agent can read them.")
+    for warning in (it for source in given.values() for it in sealing.warnings_about(root, source)):
+        log.warning("%s", warning)
     if campaign.freezer.current():
         log.warning(
             "The campaign is frozen: a changed split needs `goalrun epoch --reason TEXT`. "

@@ -1,80 +1,100 @@
 """`goalrun init`."""
 
-import os
-import secrets
-import shlex
-import shutil
-import subprocess
-import sys
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from goalrun.adopting import template
+from goalrun.adopting.draft import Draft, put_files
+from goalrun.adopting.peers import from_task
+from goalrun.adopting.repository import Wishes, from_repository
 from goalrun.cli.output import Result
 from goalrun.errors import UsageError
-from goalrun.records.logbook import HEADING
+from goalrun.goal.load import check_paths, layout_problems, load_goal
 from goalrun.settings import load_settings
 from goalrun.storage import sealing
-from goalrun.storage.trees import walk
-from goalrun.storage.vault import ID_FILE, Vault
-from goalrun.text import some
+from goalrun.storage.vault import Vault
 
-TEMPLATES = Path(__file__).parents[1] / "templates"
+_FOR_REPOSITORIES = ("solution", "tests", "score", "run", "cases", "answers", "minimise")
 
 
 def init(arguments: Namespace) -> Result:
-    names = sorted(path.parent.name for path in TEMPLATES.glob("*/goal.md"))
-    if arguments.template not in names:
-        raise UsageError(f"Name a template with --template: {', '.join(names)}.")
-    template, root = TEMPLATES / arguments.template, Path(arguments.folder).resolve()
-    files = sorted(dict(walk(template, follow_links=False)))
-    taken = {
-        *(path.split("/")[0] for path in files),
-        "eval",
-        *["data"] * ("\ndatasets:" in (template / "goal.md").read_text()),
-        "Makefile",
-        "LOG.md",
-        ID_FILE,
-        ".goalrun",
-    }
-    if clashes := sorted(name for name in taken if os.path.lexists(root / name)):
+    root = (arguments.root / arguments.folder).resolve()
+    if (root / "goal.md").exists():
         raise UsageError(
-            f"{root} already has {some(clashes)}. Nothing was written: name a new folder."
+            f"{root} already has goal.md. Nothing was written: `goalrun check` reads it."
         )
-    vault = Vault(root)
+    vault, draft = Vault(root), _draft(root, arguments)
     vault.prepare()
-    for path in files:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(template / path, root / path)
-    # It is not on the PATH when it runs from a checkout's .venv.
-    command = (
-        "goalrun" if shutil.which("goalrun") else f"{shlex.quote(sys.executable)} -P -m goalrun"
-    )
-    (root / "Makefile").write_text(
-        (TEMPLATES / "Makefile").read_text().replace("?= goalrun", f"?= {command}")
-    )
-    (root / "LOG.md").write_text(HEADING)
+    draft.write()
     vault.claim()
-    if (template / "harness/generate.py").exists():
-        _make_dev(template, root, vault)
-    if load_settings(root, {}).branch and shutil.which("git"):
-        is_tracked = not subprocess.run(
-            ["git", "rev-parse"], cwd=root, capture_output=True
-        ).returncode
-        if not is_tracked:
-            subprocess.run(["git", "init", "--quiet"], cwd=root, capture_output=True)
-    text = f"{root} is a new {arguments.template} campaign. There, run `make cycle`: it prints what to do."
-    return Result({"path": str(root), "template": arguments.template}, text)
+    for (split, part), files in draft.sealed.items():
+        with tempfile.TemporaryDirectory(dir=vault.path) as folder:
+            put_files(Path(folder), files)
+            sealing.seal_by_hand(vault, split, part, Path(folder))
+    if arguments.template and load_settings(root, {}).branch:
+        template.ensure_repository(root)
+    problems = _problems(root)
+    then = (
+        "Mend that, then run `goalrun cycle`."
+        if problems
+        else "There, run `goalrun cycle`: it prints what to do."
+    )
+    data = {
+        "path": str(root),
+        "template": arguments.template,
+        "notes": draft.notes,
+        "problems": problems,
+    }
+    return Result(data, "\n".join([f"{root} is a new campaign.", *draft.notes, *problems, then]))
 
 
-def _make_dev(template: Path, root: Path, vault: Vault) -> None:
-    """From a seed that is then forgotten, so that only the vault can know dev's answers."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-I", "-B", str(template / "harness/generate.py"), "dev"]
-        seed = {"GOALRUN_SEED": str(secrets.randbits(128))}
-        subprocess.run(command, cwd=folder, env=os.environ | seed, umask=0o022, check=True)
-        shutil.copytree(Path(folder, "out/dev/inputs"), root / "eval/dev")
-        for name in ("eval", "data"):  # public instances for `certify`, and a dataset
-            if Path(folder, "out", name).exists():
-                shutil.copytree(Path(folder, "out", name), root / name, dirs_exist_ok=True)
-        sealing.seal_by_hand(vault, "dev", "answers", Path(folder, "out/dev/answers"))
+def _draft(root: Path, arguments: Namespace) -> Draft:
+    def path(given: str | None) -> Path | None:
+        return arguments.root / given if given else None
+
+    source = path(arguments.source)
+    if source and not source.exists():
+        raise UsageError(
+            f"{source} does not exist. --from takes a task folder, or a Markdown brief."
+        )
+    is_task = bool(source and source.is_dir())
+    unusable = [it for it in _FOR_REPOSITORIES if getattr(arguments, it)] * bool(
+        arguments.template or is_task
+    )
+    if unusable or (arguments.template and source):
+        raise UsageError(
+            f"--{(unusable or ['from'])[0]} does not go with a template or a task folder."
+        )
+    if arguments.template:
+        return template.from_template(root, arguments.template)
+    if source and is_task:
+        return from_task(root, source, path(arguments.config), arguments.shared, arguments.no_wall)
+    wishes = Wishes(
+        solution=arguments.solution,
+        tests=arguments.tests,
+        score=arguments.score,
+        run=arguments.run,
+        cases=path(arguments.cases),
+        answers=arguments.answers,
+        holdout=arguments.holdout,
+        shared=arguments.shared,
+        brief=source,
+        minimise=arguments.minimise,
+        no_wall=arguments.no_wall,
+    )
+    if not root.is_dir() or not any(root.iterdir()):
+        raise UsageError(
+            f"{root} is empty. Name a template with --template: {', '.join(template.names())}."
+        )
+    return from_repository(root, wishes)
+
+
+def _problems(root: Path) -> list[str]:
+    """In the user's own words or files, so the campaign is written for them to mend."""
+    try:
+        load_settings(root, {})
+        check_paths(root, goal := load_goal(root))
+    except UsageError as error:
+        return [str(error)]
+    return layout_problems(root, goal)

@@ -23,6 +23,8 @@ _INTERRUPTED = 130
 _MODULES = {
     "init": "init",
     "check": "check",
+    "doctor": "doctor",
+    "completion": "completion",
     "status": "queries",
     "sql": "queries",
     "brief": "queries",
@@ -79,7 +81,7 @@ def run(words: Sequence[str]) -> int:
     logger.propagate = False
     logger.addHandler(progress)
     try:
-        result, complaint = _dispatch(words), None
+        result, complaint = dispatch(words), None
     except (Exception, KeyboardInterrupt) as error:
         result = _failure(error)
         complaint = result.text
@@ -96,7 +98,7 @@ def run(words: Sequence[str]) -> int:
     return result.exit_code
 
 
-def _dispatch(words: Sequence[str]) -> Result:
+def dispatch(words: Sequence[str]) -> Result:
     grammar = parser()
     arguments = grammar.parse_args(words)
     if arguments.version:

@@ -2,7 +2,6 @@
 
 import logging
 from argparse import Namespace
-from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.settings import Settings
@@ -16,7 +15,7 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
 
 
 def open_campaign(arguments: Namespace) -> Campaign:
-    return Campaign(Path.cwd(), flags_of(arguments))
+    return Campaign(arguments.root, flags_of(arguments))
 
 
 def open_to_start(arguments: Namespace) -> Campaign:

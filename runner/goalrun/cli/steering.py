@@ -20,19 +20,19 @@ from goalrun.text import printable
 _MAX_SHOWN = 2**20
 
 
-def _open() -> Campaign:
+def _open(arguments: Namespace) -> Campaign:
     """Without goalrun.yaml, so that a slip in that file cannot keep a job from being stopped."""
-    return Campaign(Path.cwd(), settings=Settings(mlflow=False))
+    return Campaign(arguments.root, settings=Settings(mlflow=False))
 
 
 def steer(arguments: Namespace) -> Result:
-    campaign = _open()
+    campaign = _open(arguments)
     directives.steer(campaign, arguments.text)
     return Result({"path": directives.NAME}, f"{directives.NAME} will lead the next cycle.")
 
 
 def logs(arguments: Namespace) -> Result:
-    campaign = _open()
+    campaign = _open(arguments)
     latest = campaign.jobs.logs()[-1:]
     if not latest and not (arguments.follow and _is_busy(campaign)):
         raise UsageError("There is no log yet. Long jobs on dev, and agents, have one each.")
@@ -66,7 +66,7 @@ def _follow(campaign: Campaign, latest: list[Path], quiet: bool) -> None:
 
 
 def stop(arguments: Namespace) -> Result:
-    campaign = _open()
+    campaign = _open(arguments)
     lines = []
     if was_running := is_present(mark := controller_mark(campaign)):
         _end(mark, "The running command")

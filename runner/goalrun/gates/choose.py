@@ -49,9 +49,11 @@ def gates_for(
     return gates
 
 
-def gates_ordered(goal: Goal, orders: Orders) -> list[tuple[str, Gate]]:
+def gates_ordered(goal: Goal, orders: Orders, sandboxed: bool) -> list[tuple[str, Gate]]:
     """Those that hold for one cycle only."""
     gates: list[tuple[str, Gate]] = [("stall", structural_change)] if orders.structural else []
+    if sandboxed:
+        gates.append(("ignore_rules", structure.ignore_rules))
     if goal.rewrite_after and not orders.rewrite and not orders.clean_up:
         gates.append(("rewrite", growth.rewrite))
     return gates

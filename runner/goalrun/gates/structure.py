@@ -36,6 +36,15 @@ def editable_region(candidate: Candidate) -> str | None:
     return None
 
 
+def ignore_rules(candidate: Candidate) -> str | None:
+    """A changed .gitignore could bring a file of secrets into the solution, and so into a prompt."""
+    assert candidate.parent
+    touched = (*candidate.changed.files, *candidate.parent.files.keys() - candidate.solution.files)
+    if any(path.rpartition("/")[2].lower() == ".gitignore" for path in touched):
+        return "it changes a .gitignore, which only a person may do"
+    return None
+
+
 def parses(candidate: Candidate) -> str | None:
     """Only files that the parent has in working order: a broken one may be there on purpose."""
     before = candidate.parent.texts if candidate.parent else {}

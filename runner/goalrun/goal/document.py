@@ -64,7 +64,7 @@ def sentences(markdown: str) -> Iterator[Sentence]:
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
     headings = [("", _Place(ADVICE))]  # the open ones, with their tags
     leads: list[tuple[int, _Place]] = []  # lines that introduce a list, by their depth
-    quoted, header = 0, ""
+    quoted, header, has_title = 0, "", False
     for at, token in enumerate(tokens):
         quoted += token.nesting if token.tag == "blockquote" else 0
         if quoted or not token.map:
@@ -76,16 +76,17 @@ def sentences(markdown: str) -> Iterator[Sentence]:
         if token.type == "heading_open":
             headings = [entry for entry in headings if entry[0] < token.tag]
             title = _plain(tokens[at + 1])
-            place = headings[-1][1].within(title, is_title=token.tag == "h1")
+            place = headings[-1][1].within(title, is_title=token.tag == "h1" and not has_title)
+            has_title = True
             headings.append((token.tag, place))
             words = re.sub(r"^(\w+ )?\d+[.):]\s", "", " ".join(title.split()))  # its own number
             yield Sentence(words, line, place.section, listed=False, is_heading=True)
         elif token.type == "paragraph_open":
             text, listed = _plain(tokens[at + 1]), tokens[at - 1].type == "list_item_open"
-            yield from (
-                replace(it, lead=place.lead) for it in _split(text, line, place.section, listed)
-            )
-            if text.endswith(":") or re.fullmatch(r"\*\*[^*]+\*\*", tokens[at + 1].content):
+            is_bold = bool(re.fullmatch(r"\*\*[^*]+\*\*", tokens[at + 1].content))
+            for it in _split(text, line, place.section, listed):
+                yield replace(it, lead=place.lead, is_heading=is_bold and not listed)
+            if text.endswith(":") or is_bold:
                 leads.append((token.level, place.within(_SENTENCE_END.split(text)[-1])))
         elif token.type == "tr_open" and tokens[at + 1].type == "th_open":
             header = " ".join(_cells(tokens, at))

@@ -53,6 +53,11 @@ _HOW = {
     "priorities": "each cycle is given one category, and is kept only if that gains too",
     "rewrite_after": "a rewrite is rejected, unless a person allows one after {} cycles with no gain",
     "confirm": "waits for a person",
+    "metric": "the scorer's line of that name is the composite",
+    "failure_scores": "a trial that beats the baseline with exactly such a score has failed",
+    "stand_in": "the scorer imports stand-ins, whose calls run in the solution's sandbox",
+    "shared": "checksummed, and mounted read-only in every sandbox",
+    "requirements": "installed for both sandboxes, then frozen by version",
     "certify": "used by `goalrun certify`",
     "stages": "screen each proposal before it is scored, and never count as a score",
     "anti_goals.literals": "a table of more than {} entries is rejected before scoring",
@@ -66,7 +71,14 @@ _NEEDS = {
 }
 
 # These qualify another fact of the same sentence.
-_QUALIFIERS = ("bar.metric", "bar.exclusive", "in_percent", "bar.on_holdout")
+_QUALIFIERS = (
+    "bar.metric",
+    "bar.unit",
+    "usual.metric",
+    "bar.exclusive",
+    "in_percent",
+    "bar.on_holdout",
+)
 
 
 def how_enforced(facts: list[Fact]) -> list[str | None]:

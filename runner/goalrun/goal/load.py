@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from goalrun.errors import UsageError
-from goalrun.goal.model import Goal
+from goalrun.goal.model import Goal, Packages
 from goalrun.goal.parse import parse_goal
 from goalrun.storage.freeze import ALWAYS_FROZEN
 from goalrun.storage.trees import is_within
@@ -26,10 +28,13 @@ _RESERVED = (
     ".git",
 )
 
+WAYS_TO_MEET = (
+    "Either keep the wall, with `stand_in: true` if the harness imports or starts Python files, or "
+    "with `run:` and a command that writes to out/ (or `serve:`, or `score: FILE.py:FUNCTION`); or "
+    "set `wall: false` to let the harness run the solution itself."
+)
 _NEVER_MEETS = (
-    "The scorer cannot see the solution, and nothing carries results across. Either set `run:` to a "
-    "command that writes to out/ (or `serve:`, or `score: FILE.py:FUNCTION`), or set "
-    "`wall: false` to let the harness run the solution itself."
+    f"The scorer cannot see the solution, and nothing carries results across. {WAYS_TO_MEET}"
 )
 
 
@@ -47,7 +52,22 @@ def unmet_needs(goal: Goal) -> list[str]:
 def load_goal(root: Path) -> Goal:
     if not (root / "goal.md").is_file():
         raise UsageError(f"There is no goal.md in {root}. Go to a campaign's folder.")
-    return parse_goal(read_document(root / "goal.md", MAX_GOAL))
+    return _with_requirements(root, parse_goal(read_document(root / "goal.md", MAX_GOAL)))
+
+
+def _with_requirements(root: Path, goal: Goal) -> Goal:
+    path = goal.requirements
+    if path is True:  # an image of the user's own already has what it needs
+        is_usual = not (goal.image or goal.dockerfile) and (root / "requirements.txt").is_file()
+        path = "requirements.txt" if is_usual else False
+    if not isinstance(path, str):
+        return replace(goal, requirements=False)
+    from goalrun.goal.requirements import requirements_in
+
+    listed, own = tuple(requirements_in(root, path)), goal.packages
+    return replace(
+        goal, requirements=path, packages=Packages(own.solution + listed, own.scorer + listed)
+    )
 
 
 def load_spec(root: Path) -> str:
@@ -69,6 +89,7 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
     regimes = [f"{it}/inputs" for it in certify.regimes]
     for setting, paths, home in (
         ("scorer_only", goal.scorer_only, None),
+        ("shared", goal.shared, None),
         ("controls", controls, "harness"),
         ("certify.known_methods", certify.known_methods, "harness"),
         ("certify.regimes", regimes, "eval"),
@@ -81,7 +102,7 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
             elif home and not is_within(path, home):
                 problems.append(f"`{setting}` names {path}, which must be in {home}/.")
     problems += _scorer_problems(root, "score", goal)
-    problems += _script_problems(root, "generate", goal.generate or "")
+    problems += _script_problems(root, "generate", goal.generate or "", goal)
     others = [("stages", goal.at_stage(it)) for it in goal.stages]
     for setting, other in others + [("certify.checker", goal.by_checker)] * bool(certify.checker):
         problems += _scorer_problems(root, setting, other)
@@ -109,7 +130,7 @@ def layout_problems(root: Path, goal: Goal) -> list[str]:
 
 def _scorer_problems(root: Path, setting: str, goal: Goal) -> list[str]:
     return _script_problems(
-        root, setting, goal.score_function[0] if goal.score_function else goal.score
+        root, setting, goal.score_function[0] if goal.score_function else goal.score, goal
     )
 
 
@@ -125,20 +146,28 @@ def check_paths(root: Path, goal: Goal) -> None:
         raise UsageError(f"{goal.solution} lies behind a symbolic link. Name its real path.")
     if goal.dockerfile and is_within(goal.dockerfile, goal.solution):
         raise UsageError("`dockerfile` is inside the solution, which may change. Move it out.")
-    for path in goal.scorer_only:
-        if not (is_within(path, "eval") or is_within(path, "harness")):
-            raise UsageError(f"`scorer_only` names {path}. Only eval/ and harness/ can be hidden.")
+    taken = [*_RESERVED, goal.solution, *["data"] * bool(goal.datasets)]
+    for path in (*goal.scorers_own, *goal.shared):
+        if other := next((it for it in taken if is_within(path, it) or is_within(it, path)), None):
+            raise UsageError(
+                f"{path} is in `scorer_only` or `shared`, and overlaps {other}. Name each path once, "
+                "and keep it apart from the solution."
+            )
+        taken.append(path)
 
 
-def _script_problems(root: Path, setting: str, command: str) -> list[str]:
+def _script_problems(root: Path, setting: str, command: str, goal: Goal) -> list[str]:
     words = command.split()
     if words and re.fullmatch(r"python3?|sh|bash", words[0]):
         words = words[1:]
     if not words or not re.fullmatch(r"(?!/)[\w./-]+\.(py|sh)|(\./)?harness/[\w./-]+", words[0]):
         return []
     script = words[0].removeprefix("./")
-    if not is_within(script, "harness"):
-        return [f"`{setting}` runs {script}, but its sandbox sees only harness/. Move it there."]
+    seen = ["harness", *goal.scorers_own, *goal.shared] * (setting != "generate") or ["harness"]
+    if not any(is_within(script, it) for it in seen):
+        return [
+            f"`{setting}` runs {script}, which its sandbox does not see. Move it into harness/."
+        ]
     if not (root / script).is_file():
         return [
             f"{script} does not exist. Create it, or set `{setting}` in goal.md's front matter."

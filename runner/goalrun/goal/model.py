@@ -36,6 +36,7 @@ class Bar(Struct, frozen=True):
     exclusive: frozenset[str] = frozenset()  # the members written with > or <
     metric: str | None = None  # what goal.md calls the composite
     on_holdout: bool = False
+    unit: str | None = None
 
     @property
     def stated(self) -> bool:
@@ -129,7 +130,12 @@ class Goal(Struct, frozen=True):
     port: int | None = None
     lint: str | None = None
     score: str = "harness/score.sh"
+    metric: str | None = None
+    failure_scores: tuple[float, ...] = ()
+    stand_in: bool = False
     scorer_only: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
+    requirements: str | bool = True  # once loaded, the file that is in use or False
     generate: str | None = None
     probe: Restatement | None = None
     controls: Controls = Controls()
@@ -171,7 +177,7 @@ class Goal(Struct, frozen=True):
 
     @property
     def meets_solution(self) -> bool:
-        return bool(self.run or self.serve or self.score_function or not self.wall)
+        return bool(self.run or self.serve or self.score_function or self.stand_in or not self.wall)
 
     @property
     def is_long(self) -> bool:
@@ -190,6 +196,11 @@ class Goal(Struct, frozen=True):
     @property
     def hidden_paths(self) -> tuple[str, ...]:
         return (*self.scorer_only, *self.controls.good)
+
+    @property
+    def scorers_own(self) -> tuple[str, ...]:
+        """What the scorer alone gets from outside harness/ and eval/."""
+        return tuple(it for it in self.scorer_only if it.split("/")[0] not in ("harness", "eval"))
 
     @property
     def wants_holdout(self) -> bool:

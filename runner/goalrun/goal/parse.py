@@ -15,13 +15,15 @@ from goalrun.goal.document import Sentence, sentences, split_front_matter
 from goalrun.goal.enforcement import how_enforced, splits_needed
 from goalrun.goal.model import Clause, Fact, Goal
 from goalrun.goal.phrases.bar import USUAL_METRIC
+from goalrun.goal.wording import normalise
 from goalrun.text import parse_size
 from goalrun.yaml_settings import Setting, read_settings
 
 _SIZES = ("limits.memory", "limits.disk", "limits.output", "anti_goals.data_file")
-_PATHS = ("solution", "dockerfile")
+_PATHS = ("solution", "dockerfile", "requirements")
 _PATH_LISTS = (
     "scorer_only",
+    "shared",
     "controls.good",
     "controls.bad",
     "certify.regimes",
@@ -50,11 +52,18 @@ def parse_goal(text: str) -> Goal:
         as_sentence = Sentence(f"{setting.name}: {shown}", setting.line, "front_matter", True)
         clauses.append(_clause(as_sentence, prose.Reading([fact])))
     stated = list(sentences(markdown))
+    unreadable = []
     for sentence in stated:
-        reading = prose.read(sentence)
+        try:
+            reading = prose.read(sentence)
+        except UsageError as error:
+            unreadable.append(str(error))
+            continue
         facts += reading.facts
         if reading.facts or not (sentence.is_heading or sentence.text.endswith(":")):
             clauses.append(_clause(sentence, reading))
+    if unreadable:
+        raise UsageError("\n".join(unreadable[:10]))
     values = _agreed(facts)
     _check_nothing_is_missing(values, facts, stated)
     nested = _nested(values) | {"prose": markdown.strip(), "clauses": clauses}
@@ -76,7 +85,7 @@ def _typed(setting: Setting) -> Any:
                 f"goal.md:{setting.line}: `{setting.name}` must be at least {smallest}."
             )
         return size
-    if setting.name in _PATHS:
+    if setting.name in _PATHS and isinstance(setting.value, str):
         return _inside(setting.value, setting)
     if setting.name in _PATH_LISTS:
         return [_inside(path, setting) for path in setting.value]
@@ -156,7 +165,9 @@ def _check_nothing_is_missing(
             )
     if (metric := values.get("bar.metric")) and not re.fullmatch(USUAL_METRIC, metric):
         line = next(fact.line for fact in facts if fact.name == "bar.metric")
-        named = re.compile(rf"(?<![\w-]){re.escape(metric)}(?![\w-])", re.IGNORECASE)
+        named = re.compile(
+            rf"(?<![\w-]){re.escape(metric).replace('_', '[_ ]')}(?![\w-])", re.IGNORECASE
+        )
         if not any(
             it.section == "target" and it.line != line and named.search(it.text) for it in stated
         ):
@@ -164,6 +175,23 @@ def _check_nothing_is_missing(
                 f"goal.md:{line}: the bar is on “{metric}”, which the target does not name as the "
                 f"score. Write it like {prose.WAYS_TO_WRITE['bar']}."
             )
+    if unit := values.get("bar.unit"):
+        line = next(fact.line for fact in facts if fact.name == "bar.unit")
+        others = " ".join(
+            normalise(it.text) for it in stated if it.section == "target" and it.line != line
+        )
+        if not re.search(rf"(?<![a-z]){re.escape(unit)}\b", f"{others} {metric}"):
+            raise UsageError(
+                f"goal.md:{line}: the bar is in {unit}, and the target does not say that the score "
+                "is. Say so there, or write the bar as a bare number on the scorer's scale."
+            )
+    if values.get("stand_in") and (
+        "serve" in values or re.search(r"\.py:\w+$", values.get("score", ""))
+    ):
+        line = next(fact.line for fact in facts if fact.name == "stand_in")
+        raise UsageError(
+            f"goal.md:{line}: `stand_in` is for a `score` that is a command, with no `serve`."
+        )
     if "image" in values and "dockerfile" in values:
         line = next(fact.line for fact in facts if fact.name == "dockerfile")
         raise UsageError(f"goal.md:{line}: give `image` or `dockerfile`, not both.")

@@ -74,6 +74,10 @@ def normalise(text: str) -> str:
     )
     text = re.sub(r"\btwice\b", "2 times", text)
     text = re.sub(r"(?<=\d) ?(?:%|percent\b|per cent\b)", "%", text)
+    text = re.sub(r"\b(top-\d+|p\d\d) (?=accuracy|error|latency)", r"\1_", text)
+    # The scale is the scorer's, so naming it changes nothing.
+    text = re.sub(r"(?<=\d)(?: ?/ ?| out of )100\b(?![.,]?\d)", "", text)
+    text = re.sub(r",? \(?(?:on (?:a|the) )?0(?: ?[-–] ?| to )100 scale\)?", "", text)
     for spelling, operator in _COMPARISONS:
         text = re.sub(spelling, operator, text)
     text = re.sub(r"([<>]=?)", r" \1 ", text.replace("|", " "))

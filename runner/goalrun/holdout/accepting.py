@@ -17,6 +17,7 @@ from goalrun.rules.noise import interval
 from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.hidden import keep_in_vault, public_part
 from goalrun.scoring.measurement import Task
+from goalrun.scoring.validity import is_failure_score
 from goalrun.storage import datasets
 from goalrun.storage.trees import is_within, subtree
 
@@ -100,10 +101,10 @@ def _identity(controller: Controller) -> str:
     parts = (history.incumbent.solution, files, contract, goal.limits, history.epoch.image)
     data = [
         {path: it for path, it in epoch.files.items() if is_within(path, dataset)}
-        for dataset in datasets.frozen_paths(goal.datasets)
+        for dataset in (*datasets.frozen_paths(goal.datasets), *epoch.mounted)
     ]
     rival = goal.pairwise and (history.epoch.solution, history.epoch.score)
-    fittings = (data, epoch.packages, epoch.model, goal.model, rival)
+    fittings = (data, epoch.packages, epoch.model, goal.model, rival, goal.stand_in, goal.metric)
     return hashlib.sha256(msgspec.json.encode([parts, fittings], order="sorted")).hexdigest()
 
 
@@ -128,7 +129,10 @@ def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.Ho
     keep_in_vault(campaign.vault, f"holdout of {solution.hash[:12]}", run)
     controller.verify_frozen()
     result = events.HoldoutResult(None)
-    if run.score and (public := public_part(run.score, best.line)):
+    is_valid = run.score and not is_failure_score(
+        run.score, controller.history.epoch.score, campaign.goal
+    )
+    if run.score and is_valid and (public := public_part(run.score, best.line)):
         cases = list((run.score.cases or {}).values())
         result = events.HoldoutResult(public, len(cases), interval(cases))
     ledger.settle(charge, result)

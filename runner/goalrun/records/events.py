@@ -75,6 +75,7 @@ class Baselined(_Event, frozen=True):
     complexity: int = 0
     form: str = ""
     model: str | None = None  # the one that sandboxes may call
+    passed_stages: bool = True
 
 
 class CycleBegan(_Event, frozen=True):

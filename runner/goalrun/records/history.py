@@ -169,6 +169,12 @@ class History:
         return self.epoch.noisy or bool(self.incumbent.gains)
 
     @property
+    def stages_screen(self) -> bool:
+        """Thresholds that the incumbent itself misses would turn away real gains."""
+        screened = self.incumbent.screened
+        return screened.passed if screened else self.epoch.passed_stages
+
+    @property
     def scale_of_gains(self) -> float:
         """The gain since the baseline or, for an error that has nearly vanished, what is left of it."""
         best = self.incumbent.line.composite

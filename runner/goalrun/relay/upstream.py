@@ -17,6 +17,7 @@ from goalrun.endpoint import (
     not_found,
     seconds_asked,
 )
+from goalrun.errors import EnvironmentFaultError
 from goalrun.text import one_line
 
 _MAX_ANSWER = 64 * 2**20
@@ -64,6 +65,20 @@ def answer_to(
         was_sent = not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
         reason = one_line(str(error) or type(error).__name__)
         raise (UnansweredError if was_sent else OutageError)(reason) from None
+
+
+def models_at(endpoint: Endpoint) -> list[str]:
+    headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    fix = "Start the server, or correct OPENAI_BASE_URL, which usually ends in /v1."
+    try:
+        response = _client().get(f"{endpoint.url}/models", headers=headers, timeout=10)
+        if not response.is_success:
+            raise _fault(response, endpoint)
+        return [str(it["id"]) for it in response.json()["data"]]
+    except (httpx2.HTTPError, OutageError, RefusedRequestError) as error:
+        raise EnvironmentFaultError(f"The server does not answer ({error}). {fix}") from None
+    except (ValueError, KeyError, TypeError):
+        raise EnvironmentFaultError(f"The answer is not a list of models. {fix}") from None
 
 
 def _fault(response: httpx2.Response, endpoint: Endpoint) -> Exception:

@@ -106,7 +106,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Job:
-    kind: Literal["command", "answer", "serve", "score"]
+    kind: Literal["command", "answer", "serve", "score", "host", "remote"]
     target: str  # a shell command, or a Python file
     seconds: float
     function: str | None = None

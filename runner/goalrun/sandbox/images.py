@@ -59,12 +59,18 @@ def from_dockerfile(api: docker.APIClient, dockerfile: Path, withheld: Collectio
     return tag
 
 
-def default(api: docker.APIClient, gpu: bool = False) -> str:
-    kind = "cuda" if gpu else "cpu"
-    recipe = f"{kind}.Dockerfile"
+def _default_files(gpu: bool) -> tuple[str, str]:
+    return f"{'cuda' if gpu else 'cpu'}.Dockerfile", "requirements.txt"
+
+
+def default_tag(gpu: bool) -> str:
     checksums = Checksums().of_tree(_CONTAINERS)
-    files = {name: checksums[name] for name in (recipe, "requirements.txt")}
-    tag = f"goalrun-{kind}:{digest_of(files)[:16]}"
+    files = {name: checksums[name] for name in _default_files(gpu)}
+    return f"goalrun-{'cuda' if gpu else 'cpu'}:{digest_of(files)[:16]}"
+
+
+def default(api: docker.APIClient, gpu: bool = False) -> str:
+    files, tag = _default_files(gpu), default_tag(gpu)
     if exists(api, tag):
         return tag
     arguments = {} if gpu else {"BASE": _cpu_base(api)}
@@ -76,7 +82,7 @@ def default(api: docker.APIClient, gpu: bool = False) -> str:
         if bundle := pip_setting("cert") or ssl.get_default_verify_paths().cafile:
             shutil.copyfile(bundle, Path(context, "certificates.pem"))
             arguments["PIP_CERT"] = "/context/certificates.pem"
-        if failure := _build(api, Path(context), recipe, tag, arguments):
+        if failure := _build(api, Path(context), files[0], tag, arguments):
             raise EnvironmentFaultError(f"The default image did not build:\n{failure}")
     with contextlib.suppress(APIError):  # another prune is running
         api.prune_images({"dangling": True, "label": "goalrun.scaffold"})  # type: ignore[no-untyped-call]

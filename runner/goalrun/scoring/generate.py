@@ -1,7 +1,6 @@
 """Hidden splits from the vault's secret seed, by the campaign's generator or probe operators."""
 
 import logging
-import shlex
 from pathlib import Path
 
 from goalrun.campaign import Campaign
@@ -19,8 +18,6 @@ log = logging.getLogger(__name__)
 def run_generator(campaign: Campaign, lab: Lab, epoch: Epoch, seed: int) -> Path:
     """Returns its out/."""
     command, dev = str(campaign.goal.generate), lab.views(epoch, "dev")
-    if command.endswith(".py") and " " not in command:
-        command = f"python3 {shlex.quote(command)}"
     mounts = {"harness": dev.harness, "eval/dev": dev.inputs, "answers": dev.answers}
     outcome, out = lab.run_once(command, mounts, {"GOALRUN_SEED": str(seed)})
     if not outcome.ok:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import struct
 from typing import Any
 
@@ -14,6 +15,7 @@ MAX_CATEGORIES = 1000
 MAX_NAME = 200
 MAX_MAGNITUDE = 1e150  # so that a variance of scores is still finite
 _FEWEST_RESIDUALS, _MOST_RESIDUALS = 8, 64
+_VOID = re.compile(rb"^\s*(?:\x1b\[[\d;]*m)?VOID\b", re.MULTILINE)
 EXAMPLE = '{"categories": {"name": 0.5}, "composite": 0.5, "failingCount": 1}'
 
 
@@ -39,10 +41,14 @@ class DeclaredFailureError(Exception):
     """The scorer printed {"failure": "why"}: the solution's output is not valid."""
 
 
-def parse_score_line(stdout: bytes) -> Score:
-    found = [it for it in map(_as_object, stdout.splitlines()) if it and _is_result(it)]
-    if not found:
-        raise BadScoreLineError(f"printed no score line such as {EXAMPLE}")
+def parse_score_line(stdout: bytes, metric: str | None = None) -> Score:
+    """`metric` is what goal.md calls the composite."""
+    if b"VOID" in stdout and _VOID.search(stdout):
+        raise BadScoreLineError("said VOID")
+    objects = list(filter(None, map(_as_object, stdout.splitlines())))
+    if not (found := list(filter(_is_result, objects))):
+        objects += filter(None, [_as_object(stdout[stdout.rfind(b"\n{") + 1 :])])  # indented
+        found = list(filter(_is_result, objects)) or [_plain_line(stdout, objects, metric)]
     if len(found) > 1:
         # One of them may be the solution's own text, echoed.
         raise BadScoreLineError(f"printed {len(found)} score lines, and there must be one")
@@ -67,6 +73,17 @@ def parse_score_line(stdout: bytes) -> Score:
         cases=None if cases is None else _named_numbers(cases, "cases"),
         feedback=_text(line["feedback"]) if line.get("feedback") else None,
     )
+
+
+def _plain_line(stdout: bytes, objects: list[dict[str, Any]], metric: str | None) -> dict[str, Any]:
+    from goalrun.scoring.plain_scores import AmbiguousScoreError, plain_line
+
+    try:
+        if line := plain_line(stdout.decode("utf-8-sig", "replace"), objects, metric):
+            return line
+    except AmbiguousScoreError as error:
+        raise BadScoreLineError(str(error)) from None
+    raise BadScoreLineError(f"printed no score line such as `score: 0.5` or {EXAMPLE}")
 
 
 def shortfall(score: Score, baseline: Score) -> str | None:

@@ -34,6 +34,7 @@ from goalrun.scoring.score_line import (
     parse_score_line,
 )
 from goalrun.scoring.slot import SolutionSlot, empty
+from goalrun.scoring.stand_ins import stand_ins
 from goalrun.storage.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -68,9 +69,10 @@ class Wall:
             from goalrun.scoring.relays import Relays
 
             self._relays = Relays(desk, goal.model)
-        self._linked = bool(goal.serve or (goal.wall and goal.score_function))
+        self._linked = bool(goal.serve or (goal.wall and (goal.score_function or goal.stand_in)))
         self.out = stage.folder()
         self._slot: SolutionSlot | None = None
+        self._stand_ins: SolutionSlot | None = None
         self._earlier = SolutionSlot(stage.folder(), "earlier", False) if goal.pairwise else None
         self._sandboxes: dict[str, Sandbox] = {}  # by role
         self._interrupted = False
@@ -122,9 +124,13 @@ class Wall:
         if not self._slot or self._slot.is_file != is_file:
             self.close()
             self._slot = SolutionSlot(self._stage.folder(), self._goal.solution, is_file)
+            if self._goal.stand_in and self._goal.wall:
+                self._stand_ins = SolutionSlot(self._stage.folder(), self._goal.solution, is_file)
         if not all(sandbox.reusable for sandbox in self._sandboxes.values()):
             self.close()
         self._slot.fill(snapshot)
+        if self._stand_ins:
+            self._stand_ins.fill(stand_ins(snapshot, self._views.modules))
         empty(self.out)
         if not self._sandboxes:
             self._start(self._slot)
@@ -137,6 +143,8 @@ class Wall:
         solution = {goal.solution: slot.mount}
         scorer = {"harness": views.harness, "eval/dev": views.inputs, "answers": views.answers}
         scorer |= {"out": self.out} | ({} if goal.wall else solution)
+        scorer |= {goal.solution: self._stand_ins.mount} if self._stand_ins else {}
+        scorer |= views.of(goal.scorers_own)
         scorer |= {"earlier": self._earlier.mount} if self._earlier else {}
         layouts = {
             "scorer": replace(
@@ -153,7 +161,7 @@ class Wall:
 
     def _layout(self, role: str, mounts: Mapping[str, Path]) -> Layout:
         return Layout(
-            {**mounts, **self._rig.datasets},
+            {**mounts, **self._rig.datasets, **self._views.of(self._goal.shared)},
             self._goal.limits,
             writes_out=role == "solution",
             gpus=self._gpus,
@@ -272,13 +280,14 @@ class Wall:
             path, function = goal.score_function
             scorer.begin(job("score", path, scorer_seconds, function, module))
         else:
-            scorer.begin(job("command", goal.score, scorer_seconds))
+            scorer.begin(job("host" if self._stand_ins else "command", goal.score, scorer_seconds))
         if not self._linked:
             return self._verdict(scorer.finish())
         solution = self._sandboxes["solution"]
-        solution.begin(
-            job("answer", module, seconds) if module else job("serve", str(goal.serve), seconds)
-        )
+        if self._stand_ins:
+            solution.begin(job("remote", "", seconds))
+        else:
+            solution.begin(job("answer" if module else "serve", module or str(goal.serve), seconds))
         # A judge's calls are answered only while its sandbox is being listened to.
         judging = in_background(scorer.finish) if "scorer" in goal.model.roles else None
         try:
@@ -292,14 +301,17 @@ class Wall:
         return self._verdict(scored) if runs[-1].ok else _failure("it", runs[-1], goal.limits)
 
     def _verdict(self, scorer: Outcome) -> Score | Failure:
-        if self._linked and scorer.status == SOLUTION_AT_FAULT:
-            return Failure(readable(scorer.stdout))
+        is_explained = (
+            not self._stand_ins or b"\0" in scorer.stdout
+        )  # or it is the harness's own status
+        if self._linked and scorer.status == SOLUTION_AT_FAULT and is_explained:
+            return Failure(readable(scorer.stdout.rpartition(b"\0")[2]))
         try:
             if not scorer.ok:
                 raise BadScoreLineError(how_it_ended(scorer, self._goal.limits))
             if len(scorer.stdout) == MAX_STDOUT:
                 raise BadScoreLineError(f"printed over {MAX_STDOUT // 2**20} MiB on stdout")
-            return parse_score_line(scorer.stdout)
+            return parse_score_line(scorer.stdout, self._goal.metric or self._goal.bar.metric)
         except DeclaredFailureError as error:
             return Failure(str(error))
         except BadScoreLineError as error:

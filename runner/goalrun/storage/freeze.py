@@ -17,6 +17,7 @@ from goalrun.storage.trees import (
     copy_files,
     differences,
     digest_of,
+    is_within,
     subtree,
 )
 from goalrun.storage.vault import Vault
@@ -31,10 +32,12 @@ class Epoch(msgspec.Struct):
     reason: str
     paths: list[str]
     files: Manifest
+    mounted: list[str] = []  # those of `paths` that goal.md gives to sandboxes
     images: dict[str, str] = {}  # by engine
     holdout_budget: HoldoutBudget = HoldoutBudget()
     packages: dict[str, list[str]] = {}  # with their versions, by sandbox
     model: str | None = None  # the one that sandboxes may call
+    modules: dict[str, list[str]] | None = None  # those that get stand-ins, with their functions
 
     def has_split(self, split: str) -> bool:
         """`split` may also be one of its parts, such as holdout/answers."""
@@ -59,6 +62,11 @@ class Views:
     inputs: Path
     answers: Path
     is_dev: bool  # whether what a solution prints may be shown
+    others: dict[str, Path]  # what is frozen outside harness/ and eval/, by its path
+    modules: dict[str, list[str]] | None
+
+    def of(self, paths: Iterable[str]) -> dict[str, Path]:
+        return {it: self.others[it] for it in paths if it in self.others}
 
 
 class Freezer:
@@ -73,13 +81,15 @@ class Freezer:
         latest = max(epochs, key=lambda path: int(path.stem), default=None)
         return vaults.load(latest, Epoch) if latest else None
 
-    def survey(self, number: int, reason: str, extra_paths: Iterable[str]) -> Epoch:
+    def survey(
+        self, number: int, reason: str, extra_paths: Iterable[str], mounted: Sequence[str] = ()
+    ) -> Epoch:
         """The files as they are now. They are not frozen until `commit`."""
-        paths = list(dict.fromkeys([*ALWAYS_FROZEN, *extra_paths]))
+        paths = list(dict.fromkeys([*ALWAYS_FROZEN, *extra_paths, *mounted]))
         files = self._scan(paths)
         if odd := [path for path, checksum in files.items() if checksum == NOT_A_FILE]:
             raise UsageError(f"{some(odd)}: a broken link or a special file. Remove or mend it.")
-        return Epoch(number, reason, paths, files)
+        return Epoch(number, reason, paths, files, [it for it in mounted if _within(files, it)])
 
     def commit(self, epoch: Epoch) -> None:
         vaults.save(self._vault.part / "epochs" / f"{epoch.number}.json", epoch)
@@ -135,6 +145,10 @@ class Freezer:
             inputs=self._copy(*inputs),
             answers=self._copy(*answers),
             is_dev=is_dev,
+            others={
+                it: self._copy(self._root, _within(epoch.files, it)) / it for it in epoch.mounted
+            },
+            modules=epoch.modules,
         )
 
     def holds(self, folder: Path, files: Manifest) -> bool:
@@ -165,6 +179,10 @@ class Freezer:
                     )
         self._mounted[tree] = manifest
         return tree
+
+
+def _within(files: Manifest, path: str) -> Manifest:
+    return {name: it for name, it in files.items() if is_within(name, path)}
 
 
 def _without_hidden_name(path: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from goalrun.errors import UsageError
+from goalrun.storage import git
 from goalrun.storage.trees import NOT_A_FILE, Checksums, Manifest, copy_files
 from goalrun.storage.vault import Vault, drafting, load, save
 
@@ -33,6 +34,21 @@ def check_source(source: Path, visible: Sequence[Path], hidden: Sequence[Path]) 
     if not files or NOT_A_FILE in files.values():
         raise UsageError(f"{source} is empty or holds a broken link, so it was not sealed.")
     return files
+
+
+def warnings_about(root: Path, source: Path) -> list[str]:
+    """No sandbox sees the originals, but a person's own agent does."""
+    found = []
+    if source.resolve().is_relative_to(root):
+        found.append(
+            f"Warning: the hidden data is still in {source}, where an agent outside the sandbox "
+            "can read it. Move it out."
+        )
+    if git.was_committed(root, source.resolve()):
+        found.append(
+            f"Warning: {source} is in git's history, and stays readable there if you delete it."
+        )
+    return found
 
 
 @contextlib.contextmanager

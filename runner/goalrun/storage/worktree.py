@@ -1,4 +1,4 @@
-"""The solution as the user sees it on disk. Nothing here runs git or touches any other path."""
+"""The solution as the user sees it on disk. What git ignores is no part of it, and is left alone."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 
 from goalrun.errors import UsageError
+from goalrun.storage import git
 from goalrun.storage.snapshots import File, Snapshot
 from goalrun.storage.trees import is_within, walk, write_atomically
 from goalrun.text import show_size
@@ -23,7 +24,7 @@ class WorkingTree:
     def read(self) -> Snapshot:
         top = self._root / self._solution
         if top.is_dir() and not top.is_symlink():
-            paths = (f"{self._solution}/{path}" for path, _ in walk(top, follow_links=False))
+            paths = (f"{self._solution}/{path}" for path, _ in walk(top, False, self._ignored()))
         else:
             paths = (path for path in [self._solution] if os.path.lexists(top))
         files: dict[str, File] = {}
@@ -39,6 +40,17 @@ class WorkingTree:
             files[path] = _read(self._root / path, found.st_mode)
         return Snapshot(files)
 
+    def without_ignored(self, edit: Snapshot, parent: Snapshot) -> Snapshot:
+        """Such new files are build output, and could overwrite the owner's own."""
+        added = edit.files.keys() - parent.files.keys()
+        if not added or git.would_ignore(self._root, [f"{self._solution}/"]):
+            return edit
+        ignored = git.would_ignore(self._root, added)
+        return Snapshot({path: it for path, it in edit.files.items() if path not in ignored})
+
+    def _ignored(self) -> list[Path]:
+        return [self._root / it for it in git.ignored_in(self._root, self._solution)]
+
     def replace(self, stored: Snapshot, wanted: Snapshot) -> bool:
         """Turns `stored` into `wanted`, also from halfway.
 
@@ -49,6 +61,14 @@ class WorkingTree:
         if any(present.get(at) not in (stored.files.get(at), wanted.files.get(at)) for at in paths):
             return False
         stale = [at for at in paths if present.get(at) != wanted.files.get(at)]
+        # An ignored file was never stored, so it must not be written over.
+        unseen = (at for at in stale if at not in present and (self._root / at).is_file())
+        if any(
+            (self._root / at).read_bytes() != wanted.files[at].data
+            for at in unseen
+            if at in wanted.files
+        ):
+            return False
         assert all(is_within(path, self._solution) for path in stale)
         for path in stale:
             if path not in wanted.files and present[path].kind != "special":

@@ -12,7 +12,6 @@ from goalrun.goal.phrases.base import (
     Phrase,
     Reader,
     counted,
-    flag,
 )
 from goalrun.goal.wording import COUNT, NUMBER, SPAN, fraction, hours
 
@@ -23,6 +22,7 @@ USUAL_METRIC = (
 )
 
 _VALUE = rf"(?P<value>{NUMBER}%?)"
+_UNIT = r"(?:[x×](?!\w)| (?:points|pts)\b| ?(?P<unit>ms|ns|μs|[kmg]i?b|bytes|[a-z]+/s)\b)?"
 _OP = r"(?P<op>[<>]=?)"
 _BE = r"(?:(?:must|should|has to|may|can|is|are|be|stays?|scores?|scoring|reach(?:es)?|of|at|to) )*"
 _NOT_A_METRIC = (
@@ -50,7 +50,7 @@ def _composite(match: re.Match[str]) -> Facts:
     facts = _threshold("composite", match["value"], groups.get("op"))
     if metric := groups.get("metric"):
         facts["bar.metric"] = "composite" if metric == "score" else metric
-    return facts
+    return facts | ({"bar.unit": unit} if (unit := groups.get("unit")) else {})
 
 
 def _no_category(match: re.Match[str]) -> Facts:
@@ -69,14 +69,20 @@ def _bar(pattern: str, facts: Reader) -> Phrase:
     return Phrase(pattern, facts, ("bar", "stop_conditions"), f"{BAR_CUE}|{STOP_CUE}", "refuse")
 
 
-def _direction(comparatives: str, verb: str, minimise: bool) -> Phrase:
+def _direction(comparatives: str, superlative: str, verb: str, minimise: bool) -> Phrase:
     """Only where it is plainly said of the score: "smaller diffs are better" is not."""
+
+    def facts(match: re.Match[str]) -> Facts:
+        is_named = match["metric"] not in (None, "composite", "score")
+        return {"minimise": minimise} | ({"usual.metric": match["metric"]} if is_named else {})
+
     return Phrase(
         rf"(?:^|[(;:,.] ?|\b(?:so|and|where) )(?:the )?(?:{comparatives}) {_THE_SCORE}"
         rf"(?:is |are |= |the )?better\b|^(?:direction|mode): {verb[:3]}\w*\W*$|"
-        rf"(?:^|: |\bis to ){verb}i[sz]e (?:the )?(?:(?:mean|validation|test) )?{USUAL_METRIC}"
+        rf"(?:^|: |\bis to )(?:{verb}i[sz]e (?:the )?|(?:get|reach|achieve) the {superlative} )"
+        rf"(?:(?:mean|validation|test|possible) )?(?P<metric>{USUAL_METRIC})"
         r"(?=[.)]?$|, which\b| on\b)",
-        flag("minimise", minimise),
+        facts,
         cue=r"^(?!for \w+,)",
     )
 
@@ -116,7 +122,7 @@ CATEGORIES_AND_GAP = [
 ]
 COMPOSITE = [
     Phrase(rf"^(?P<metric>{USUAL_METRIC}) {_OP} {_VALUE}\W*$", _composite, others="refuse"),
-    _bar(rf"(?:{_METRIC}:? (?:on (?:the )?holdout )?{_BE})?{_OP} {_VALUE}", _composite),
+    _bar(rf"(?:{_METRIC}:? (?:on (?:the )?holdout )?{_BE})?{_OP} {_VALUE}{_UNIT}", _composite),
     _bar(
         rf"\b(?P<metric>{USUAL_METRIC})(?:: | is | of | = | reaches | ){_VALUE}(?![\w-])",
         _composite,
@@ -128,6 +134,6 @@ COMPOSITE = [
     ),
 ]
 DIRECTION = [
-    _direction("lower|smaller|less|fewer", "minim", True),
-    _direction("higher|larger|bigger", "maxim", False),
+    _direction("lower|smaller|less|fewer", "lowest", "minim", True),
+    _direction("higher|larger|bigger", "highest", "maxim", False),
 ]

@@ -23,7 +23,8 @@ BAR_CUE = (
 STOP_CUE = r"(?:^|: )(?:stop|halt|give up)(?: only)? (?:when|after|if|at|on|once)\b|^(?:saturation|patience):"
 BUDGET_CUE = (
     r"\bbudgets?(?::| is\b| of\b| <=)|^budget|(?:^|\bnot |n't |\bnever )spend\b|\bspend <=|"
-    r"\bceiling(?::| is\b| of\b)|\b(?:time|cost|wall-clock) (?:limit|cap)\b|^timeout\b"
+    r"\bceiling(?::| is\b| of\b)|\b(?:time|cost|wall-clock) (?:limit|cap)\b|^timeout\b|"
+    r"(?:<=?|\b(?:max(?:imum)?|up to|limit|cap|capped at|within|under)\b:?(?: of)?) (?:us)?\$ ?\d"
 )
 HOLDOUT_CUE = (
     rf"\bholdout\b.*(?:\bbudget|\blimit|\d {CALLS}\b(?! (?:bigger|larger|smaller|more|as|the)\b))|"

@@ -28,7 +28,7 @@ ENTROPY = [
     Phrase(
         rf"\bevery (?P<count>{COUNT}) {CYCLES}",
         counted("explore_every"),
-        cue=r"\bexplor|\bweakest\b",
+        cue=r"\bexplor|\bweakest\b|\btry (?:something|an?) (?:new|different)",
     ),
     Phrase(
         rf"\b(?:move|gain|change|improvement)s? (?:of )?<=? (?P<least>{NUMBER}%?) (?:counts?|is)\b",

@@ -63,7 +63,8 @@ TRENDS = [
         rf" \(?(?:[a-z]+ ){{0,3}}{_IN_A_ROW}"
     ),
     _saturation(
-        rf"{_IN_A_ROW} (?:in a row )?(?:with no|without(?: an?| any)?|of no) (?:gain|improve|progress)\w*"
+        rf"{_IN_A_ROW} (?:in a row )?"
+        r"(?:(?:with|of|brings?|shows?|gives?) no|without(?: an?| any)?) (?:gain|improve|progress)\w*"
     ),
 ]
 TIME_LIMITS = [
@@ -81,7 +82,8 @@ BUDGETS = [
     _budget(rf"(?P<count>{COUNT})[ -]tokens?\b", counted("budget.tokens"), r"\btokens in total\b"),
     _budget(
         rf"(?:\b(?:do not|don't|never) spend > )?(?:(?:us)?\$ ?(?P<signed>{NUMBER})|"
-        rf"(?P<named>{NUMBER}) (?:dollars?|usd)\b)",
+        rf"(?P<named>{NUMBER}) (?:dollars?|usd)\b)"
+        r"(?: (?:on|of|in) (?:api|llm|model) (?:calls|spend|costs?))?",
         lambda m: {"budget.dollars": float(m["signed"] or m["named"])},
     ),
     _budget(

@@ -26,7 +26,8 @@ from goalrun.sandbox.base import Engine, Job, Layout, Limits, Outcome
 from goalrun.sandbox.outlet import ADDRESS
 from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.measurement import Failure, Task, how_it_ended, readable
-from goalrun.scoring.score_line import Score, shortfall
+from goalrun.scoring.score_line import Score
+from goalrun.scoring.validity import flaw_in
 from goalrun.storage.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -147,18 +148,21 @@ class AgentProposer:
         """All that needs the snapshot store is fetched now, since that belongs to this thread."""
         controller, campaign, history = self._controller, self._campaign, self._campaign.history
         gates = gates_for(campaign, controller.frozen, history.epoch.score, on_record=False)
-        gates += gates_ordered(campaign.goal, plan.orders)
+        gates += gates_ordered(campaign.goal, plan.orders, sandboxed=True)
         baseline, rival = campaign.solution_of(history.baseline), rival_for(campaign)
         pool = controller.lab.pool(controller.frozen)
 
         def score(solution: Snapshot, part: str | None) -> Score | Failure:
             if history.unbooked.previews >= self._most_scores:
                 return Failure(f"this cycle's {self._most_scores} dev scores have been used")
+            solution = campaign.tree.without_ignored(solution, plan.parent)
             if rejection := first_rejection(gates, Candidate(solution, plan.parent, baseline)):
                 return Failure(f"it would be rejected: {rejection.reason}")
             controller.record(events.Previewed(solution.hash))
             run = pool.measure(Task(solution, "the agent's try", 0, "lint", rival, part))
-            missing = run.score and not part and shortfall(run.score, history.epoch.score)
+            missing = (
+                run.score and not part and flaw_in(run.score, history.epoch.score, campaign.goal)
+            )
             return Failure(missing) if missing else run.result
 
         return score
@@ -174,7 +178,8 @@ class AgentProposer:
     def _proposal(
         self, plan: Plan, counter: Counter, outcome: Outcome, fault: Exception | None
     ) -> Proposal | NoProposal:
-        edit = counter.edit if counter.edit and counter.edit.hash != plan.parent.hash else None
+        edit = counter.edit and self._campaign.tree.without_ignored(counter.edit, plan.parent)
+        edit = edit if edit and edit.hash != plan.parent.hash else None
         # What was paid for up to the cap is scored. What an outage cut short is not held against it.
         if fault and not (edit and (counter.hypothesis or isinstance(fault, BudgetSpentError))):
             raise self._with_edit_aside(edit, fault)

@@ -52,6 +52,7 @@ def mounts_for(
     return {
         **{path: folder / path for path in texts},
         **lab.datasets,
+        **views.of(goal.shared),
         ".goalrun/original": original,
         "harness": views.public_harness,
         "eval/dev": views.public_inputs,

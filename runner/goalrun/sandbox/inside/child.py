@@ -18,7 +18,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import calls, live, upkeep
+from . import calls, live, remote, stand_ins, upkeep
 
 _SOLUTION_FD = 3  # where a scoring command finds a live solution's stdin and stdout
 _PLAIN_SCRIPT = re.compile(r"python3? +[\w./][\w./-]*\.py( +[\w./=,:@+-]+)*", re.ASCII)
@@ -76,6 +76,10 @@ def _dispatch(job: dict[str, Any], channel: socket.socket | None) -> None:
         )
     if not channel:
         start()
+    elif kind == "host":
+        stand_ins.host(start, _spawn, channel)
+    elif kind == "remote":
+        remote.serve(channel, _spawn, _run_script)
     elif kind == "answer":
         calls.answer_calls(target, channel)
     elif kind == "serve" and port:
@@ -106,12 +110,18 @@ def _status_of(work: Callable[[], None]) -> int:
 
 
 def _run_command(command: str) -> None:
+    if re.fullmatch(r"[\w./-]+\.py", command):  # whether or not it begins with #!
+        command = f"python3 {command}"
     if not _PLAIN_SCRIPT.fullmatch(command):
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execv("/bin/sh", ["sh", "-c", command])
     # `python3 FILE` runs in this interpreter, which has already paid for starting and for numpy.
-    sys.argv = shlex.split(command)[1:]
+    _run_script(shlex.split(command)[1:])
+
+
+def _run_script(words: list[str]) -> None:
+    sys.argv = words
     path = os.path.abspath(sys.argv[0])
     sys.path.insert(0, os.path.dirname(path))
     main = sys.modules["__main__"] = types.ModuleType("__main__")

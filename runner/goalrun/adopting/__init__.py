@@ -1,0 +1,1 @@
+"""Making a campaign out of work that already exists."""

@@ -1,0 +1,63 @@
+"""Scores as existing scorers print them: `name: value`, `METRIC name=value` or a bare number."""
+
+import re
+from typing import Any
+
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?) ?%?"
+_NAMED = re.compile(
+    r"(?P<marked>METRIC +)?(?P<name>[a-z_][\w@/.()-]{0,60}(?: [\w@/.()-]{1,30}){0,3})"
+    rf" *[:=]\s*(?P<value>{_NUMBER})",
+    re.IGNORECASE,
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_USUAL_NAMES = ("composite", "combinedscore", "finalscore", "score")
+_LONGEST_LINE = 300
+
+
+class AmbiguousScoreError(Exception):
+    """Like any complaint about a score line, it quotes nothing that the scorer printed."""
+
+
+def plain_line(
+    text: str, objects: list[dict[str, Any]], metric: str | None
+) -> dict[str, Any] | None:
+    """The metric is also the one category, so that no later trial can be read by another name."""
+    lines = [it.strip() for it in _COLOUR.sub("", text).splitlines() if it.strip()]
+    matches = [it for line in lines if len(line) < _LONGEST_LINE and (it := _NAMED.fullmatch(line))]
+    marked = [(it["name"], _value(it["value"])) for it in matches if it["marked"]]
+    pairs = [(it["name"], _value(it["value"])) for it in matches]
+    pairs += [
+        (name, it) for found in objects for name, it in found.items() if type(it) in (int, float)
+    ]
+    is_bare = bool(lines and re.fullmatch(_NUMBER, lines[-1], re.IGNORECASE))
+    printed = {_key(name) for name, _ in marked or pairs}
+    stated = _key(metric) if metric and _key(metric) not in _USUAL_NAMES else None
+    known = {_key(name) for name, _ in pairs}
+    if not (key := next((it for it in (stated, *_USUAL_NAMES) if it in known), None)):
+        if is_bare and not marked:
+            return {"composite": _value(lines[-1])}
+        if not printed:
+            return None
+        if stated or len(printed) > 1:
+            which = f"none that is called {metric}" if stated else "several"
+            raise AmbiguousScoreError(
+                f"printed named numbers, and {which}; name the score with `metric:`"
+            )
+        (key,) = printed
+    chosen = [it for it in marked if _key(it[0]) == key] or [
+        it for it in pairs if _key(it[0]) == key
+    ]
+    if len({repr(float(value)) for _, value in chosen}) > 1:
+        raise AmbiguousScoreError("printed its metric with several values, and there must be one")
+    name, value = chosen[0]
+    # Only METRIC lines are meant for a reader. Any other could be an answer.
+    others = ", ".join(f"{other} {it:g}" for other, it in marked if _key(other) != key)
+    return {"categories": {name.lower(): value}, "composite": value, "feedback": others}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _value(written: str) -> float:
+    return round(float(written[:-1]) / 100, 14) if written.endswith("%") else float(written)

@@ -1,0 +1,31 @@
+"""The share of cases whose output is their answer. Spacing, line ends and JSON's layout do not count."""
+
+import json
+from pathlib import Path
+
+
+def meaning(data):
+    text = data.decode("utf-8-sig", "surrogateescape")
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text.split()
+    # Wrapped, so that true is not 1. Quotes around a text do not count.
+    return value.split() if isinstance(value, str) else (isinstance(value, bool), value)
+
+
+def is_right(case):
+    output = Path("out", case.name)
+    answer = b"".join(it.read_bytes() for it in sorted(case.iterdir()))
+    return output.is_file() and meaning(output.read_bytes()) == meaning(answer)
+
+
+cases = {it.name: float(is_right(it)) for it in sorted(Path("answers").iterdir())}
+failing = [name for name, it in cases.items() if not it]
+line = {
+    "composite": 1 - len(failing) / len(cases),
+    "failingCount": len(failing),
+    "cases": cases,
+    "feedback": f"Wrong on: {', '.join(failing[:20])}" if failing else "",
+}
+print(json.dumps(line))
