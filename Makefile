@@ -51,6 +51,7 @@ lint: .venv/dev-installed
 bench: setup
 	$(BIN)/python benchmarks/warm_trial.py
 	$(BIN)/python benchmarks/default_campaign.py
+	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/simulate_rules.py
 
 # DATA is a folder with the published bin-packing instances: see docs/benchmarks.md.

@@ -49,6 +49,7 @@ class Status(Struct, frozen=True):
     dollars: float | None
     phase: str
     awaiting: dict[str, str] | None
+    wall: bool = True
 
 
 class CycleResult(Struct, frozen=True):
@@ -57,6 +58,7 @@ class CycleResult(Struct, frozen=True):
     score: Score | None
     best: Score
     reason: str | None = None
+    wall: bool = True
 
 
 class Verdict(Struct, frozen=True):
@@ -115,5 +117,6 @@ class Campaign:
         return rows
 
 
-def _as(shape: type[Shape], data: object) -> Shape:
-    return msgspec.convert(data, shape)
+def _as(shape: type[Shape], data: dict[str, Any]) -> Shape:
+    best = data.get("best") or {}
+    return msgspec.convert({"wall": best.get("wall", True), **data}, shape)

@@ -86,7 +86,11 @@ def sentences(markdown: str) -> Iterator[Sentence]:
             is_bold = bool(re.fullmatch(r"\*\*[^*]+\*\*", tokens[at + 1].content))
             for it in _split(text, line, place.section, listed):
                 yield replace(it, lead=place.lead, is_heading=is_bold and not listed)
-            if text.endswith(":") or is_bold:
+            if is_bold and not token.level and _Place(ADVICE).within(text).section != ADVICE:
+                # It stands for a heading, so paragraphs belong to it as well as lists.
+                headings = [entry for entry in headings if entry[0] < "h7"]
+                headings.append(("h7", headings[-1][1].within(text)))
+            elif text.endswith(":") or is_bold:
                 leads.append((token.level, place.within(_SENTENCE_END.split(text)[-1])))
         elif token.type == "tr_open" and tokens[at + 1].type == "th_open":
             header = " ".join(_cells(tokens, at))
