@@ -7,13 +7,13 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status logs stop ui setup image test test-model lint bench bench-discovery
+.PHONY: cycle brief run accept certify status logs stop report verify ui setup image test test-model lint bench bench-discovery picture
 .SILENT:
 
 cycle: setup
 	$(GOALRUN) cycle --message="$$GOALRUN_MESSAGE" $(ARGS)
 
-brief run accept certify status logs stop ui image: setup
+brief run accept certify status logs stop report verify ui image: setup
 	$(GOALRUN) $@ $(ARGS)
 
 setup: .venv/installed
@@ -47,6 +47,10 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The README's picture. It needs Chromium.
+picture: .venv/dev-installed
+	$(BIN)/python benchmarks/picture.py docs/report.png
 
 bench: setup
 	$(BIN)/python benchmarks/warm_trial.py

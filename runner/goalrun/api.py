@@ -112,6 +112,12 @@ class Campaign:
     def status(self) -> Status:
         return _as(Status, self.command("status"))
 
+    def verify(self, **flags: Flag) -> bool:
+        return bool(self.command("verify", **flags)["ok"])
+
+    def report(self, **flags: Flag) -> Path:
+        return Path(self.command("report", **flags)["path"])
+
     def sql(self, query: str) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = self.command("sql", query)
         return rows

@@ -36,7 +36,7 @@ def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
         if not (
             missing := flaw_in(result, controller.history.epoch.score, controller.campaign.goal)
         ):
-            return events.Scored(trial.number, result, run.seconds, run.log)
+            return events.Scored(trial.number, result, run.seconds, run.log, run.seed)
         result = Failure(missing)
     if result.scorer_log:
         controller.campaign.vault.keep_scorer_log(f"trial {trial.number}", result.scorer_log)
@@ -57,7 +57,8 @@ def confirm(controller: Controller, trial: Trial, floor: float) -> events.Event:
         if history.is_noisy and goal.pairs:
             return _in_pairs(controller, trial, must_gain, runs=0)
         _announce(controller, trial, f"Running trial {trial.number} again, to see if it repeats", 1)
-        (second,) = _scores(controller, trial, [controller.fresh_seed(f"again {trial.number}")])
+        seed = controller.fresh_seed(f"again {trial.number}")
+        (second,) = _scores(controller, trial, [seed])
         both = f"{number(trial.line.composite)}, then {number(second.composite)}"
         if not second.repeats(trial.line):
             if goal.deterministic:
@@ -69,7 +70,9 @@ def confirm(controller: Controller, trial: Trial, floor: float) -> events.Event:
         return events.Failed(trial.number, f"when it was run again, {error}")
     holds = history.is_gain(second) or history.merit(second) >= floor
     reason_if_not = None if holds else f"its gain did not repeat ({both})"
-    return events.Confirmed(trial.number, second, holds, runs=1, reason=reason_if_not)
+    return events.Confirmed(
+        trial.number, second, holds, runs=1, reason=reason_if_not, seeds=(seed,)
+    )
 
 
 def _in_pairs(controller: Controller, trial: Trial, must_gain: bool, runs: int) -> events.Confirmed:
@@ -89,7 +92,9 @@ def _in_pairs(controller: Controller, trial: Trial, must_gain: bool, runs: int) 
     holds = not must_gain or is_real_gain(gains, history.comparisons)
     gained = number(sum(gains) / pairs)
     reason = None if holds else f"its gain of {gained} over {pairs} paired runs is within the noise"
-    return events.Confirmed(trial.number, score, holds, runs + 2 * pairs, reason, tuple(gains))
+    return events.Confirmed(
+        trial.number, score, holds, runs + 2 * pairs, reason, tuple(gains), tuple(seeds)
+    )
 
 
 def _scores(controller: Controller, trial: Trial, seeds: list[int]) -> list[Score]:

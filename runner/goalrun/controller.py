@@ -13,6 +13,7 @@ from goalrun.errors import EnvironmentFaultError, VoidError
 from goalrun.gates.base import Gate
 from goalrun.gates.choose import gates_for
 from goalrun.locking import controller_mark, locked
+from goalrun.pace import Pace
 from goalrun.presence import present
 from goalrun.records import events
 from goalrun.records.derived import Derived
@@ -53,6 +54,7 @@ class Controller:
         self.campaign = campaign
         self.history = campaign.history
         self.derived = derived
+        self.pace = Pace(campaign)
         self._resources = resources
         self.paused_seconds = self._paused_until = 0.0
         self._turn = threading.Lock()

@@ -59,7 +59,7 @@ class _Cycler:
         self._history = controller.history
         self._campaign = controller.campaign
         self._early_stop = early_stop
-        self._has_cycled = False
+        self._has_cycled = self._has_begun = False
         self._loop = Loop(controller, partial(asking.may_keep, controller))
         check_out(controller)
 
@@ -139,7 +139,15 @@ class _Cycler:
         if allowed := self._campaign.goal.budget.trials:
             most_trials = min(most_trials or allowed, allowed - self._history.trial_count)
         orders = self._orders()
-        log.info("Cycle %d: %s proposes", len(self._history.cycles), proposer.name)
+        is_news = proposer.name != history.cycles[-1].began.proposer or not self._has_begun
+        log.log(
+            logging.INFO if is_news else logging.DEBUG,
+            "Cycle %d: %s proposes · %s",
+            len(history.cycles),
+            proposer.name,
+            self._controller.pace,
+        )
+        self._has_begun = True
         if orders.directive and isinstance(proposer, GeneticProposer):
             log.warning("Model-free mutation cannot read the directive. It is only archived.")
         self._loop.begin(
@@ -195,6 +203,7 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
     history = controller.history
     cycler = _Cycler(controller, caps.early_stop)
     _check_it_can_end(controller, caps)
+    controller.pace.begin(caps.cycles, caps.trials)
     if resumed := cycler.resume():
         on_cycle(resumed)
     elif caps.reached(history):

@@ -71,6 +71,7 @@ class Loop:
                 or next_strategy(settings.search, self._history, orders, campaign.goal.pairwise),
                 tuning=proposer.searches and settings.tuning and not campaign.goal.is_costly,
                 most_trials=most_trials,
+                black_box=settings.black_box,
                 confirmed=settings.confirm or "keep" in campaign.goal.confirm,
             )
         )

@@ -12,6 +12,7 @@ import msgspec
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
 from goalrun.records.elites import label_of
+from goalrun.records.history import History, Trial
 from goalrun.storage import vault as vaults
 from goalrun.storage.snapshots import Snapshot
 from goalrun.storage.trees import is_within
@@ -64,21 +65,28 @@ def restore(campaign: Campaign, name: str | None) -> Snapshot:
     return wanted
 
 
+def find_trial(history: History, name: str) -> Trial | None:
+    if not history.started:
+        return None
+    named = {"best": history.incumbent, "last": history.trials[-1], "baseline": history.baseline}
+    named |= {label_of(it): it.after for it in history.cycles if it.kept}
+    if re.fullmatch("[0-9]{1,7}", name):
+        return next(iter(history.trials[int(name) : int(name) + 1]), None)
+    hashed = (
+        it for it in history.trials if len(name) >= 8 and (it.solution or "").startswith(name)
+    )
+    return named.get(name) or next(hashed, None)
+
+
 def _find(campaign: Campaign, name: str | None) -> str:
-    trials = campaign.history.trials
     if name is None:
         if items := shelved(campaign):
             return items[-1].solution
         raise UsageError("No edit has been put aside here. Name a trial: `goalrun restore 3`.")
     if re.fullmatch("[0-9a-f]{8,64}", name) and len(found := campaign.store.complete(name)) == 1:
         return found[0]
-    if elite := next(
-        (it for it in campaign.history.cycles if it.kept and label_of(it) == name), None
-    ):
-        return str(elite.after.solution)
-    is_trial = re.fullmatch("[0-9]{1,7}", name) and int(name) < len(trials)
-    if is_trial and (solution := trials[int(name)].solution):
-        return solution
+    if (trial := find_trial(campaign.history, name)) and trial.solution:
+        return trial.solution
     raise UsageError(
         f"{name!r} is not a trial with a solution, an elite's label, nor 8 or more characters of a "
         "stored hash. `goalrun restore --list` shows the edits that were put aside."

@@ -183,6 +183,8 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             form=genome.form,
             model=lab.model,
             passed_stages=runs[0].passed_stages,
+            seeds=tuple(it.seed for it in (runs if noisy else runs[:1])),
+            public=digest_of(epoch.public_files),
         )
     )
     for run in runs:

@@ -74,3 +74,9 @@ def show_size(size: int) -> str:
         if size >= _SIZE_UNITS[unit.lower()]:
             return f"{size / _SIZE_UNITS[unit.lower()]:.4g} {unit}B"
     return f"{size} bytes"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

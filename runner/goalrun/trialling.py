@@ -14,7 +14,7 @@ from goalrun.gates.choose import gates_ordered
 from goalrun.genome import Genome, genome_of
 from goalrun.proposers.base import NoProposal, Proposal
 from goalrun.records import events
-from goalrun.records.describe import number, outcome_in_words
+from goalrun.records.describe import number
 from goalrun.records.history import Cycle, Trial
 from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.measurement import PASSED_LIMIT, Measurement, Screening, Task
@@ -152,7 +152,9 @@ class Trials:
         if not (earlier := self._history.tried.get(str(trial.solution))):
             return
         if earlier.score:
-            yield events.Scored(trial.number, earlier.score, residuals=earlier.residuals)
+            yield events.Scored(
+                trial.number, earlier.score, seed=earlier.seeds[0], residuals=earlier.residuals
+            )
             if earlier.holds is False and not self._cycle.began.orders.clean_up:
                 yield events.Confirmed(trial.number, earlier.score, False, 0, earlier.reason)
         elif earlier.rule == "determinism":
@@ -176,13 +178,4 @@ class Trials:
             # Per-case scores are bulky, and only an incumbent's are needed.
             event = replace(event, score=replace(event.score, cases=None), residuals=residuals)
         self._record(event)
-        place = trial.number - cycle.trials[0].number + 1
-        doing = (
-            f"trial {place}/{cycle.began.size}"
-            if place <= cycle.began.size
-            else f"tuning trial {place - cycle.began.size}"
-        )
-        result = (
-            f"scores {number(trial.score.composite)}" if trial.score else outcome_in_words(trial)
-        )
-        log.debug("Cycle %d, %s %s", cycle.number, doing, result)
+        log.debug("Cycle %d, trial %d · %s", cycle.number, trial.number, self._controller.pace)

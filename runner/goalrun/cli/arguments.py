@@ -220,7 +220,31 @@ def parser() -> argparse.ArgumentParser:
     traces = command("traces", "write a model's successful dev exchanges as chat JSON Lines")
     traces.add_argument("--out", metavar="FILE", required=True)
     command("status", "say where the campaign stands")
-    command("sql", "query the results").add_argument("query", type=_text)
+    sql = command("sql", "query the results")
+    sql.add_argument("query", type=_text)
+    sql.add_argument(
+        "--csv", action="store_true", help="print CSV that a spreadsheet can safely open"
+    )
+    for name, does in (("show", "all about"), ("diff", "the change in"), ("log", "the output of")):
+        one = command(name, f"print {does} a trial")
+        usual = "last" if name == "log" else "best"
+        one.add_argument(
+            "trial", nargs="?", default=usual, help=f"a number, label or hash (default: {usual})"
+        )
+        if name == "diff":
+            one.add_argument("against", nargs="?", help="default: its parent")
+    report = command("report", "write one HTML page: what happened, and whether to believe it")
+    report.add_argument("--out", metavar="FILE", help="default: .goalrun/report.html")
+    verify = command("verify", "check the record, and score the kept solutions again", scoring)
+    verify.add_argument(
+        "bundle", nargs="?", metavar="BUNDLE", help="from `export`; default: this campaign"
+    )
+    verify.add_argument(
+        "--no-scoring", action="store_true", help="check only the chain and the hashes"
+    )
+    command("replay", "run the campaign again from its recorded replies, with no model", scoring)
+    export = command("export", "write one bundle that verifies on another machine")
+    export.add_argument("--out", metavar="FILE", help="default: NAME.goalrun.zip")
     restore = command("restore", "put a stored solution in the working tree")
     restore.add_argument(
         "name", nargs="?", metavar="TRIAL_LABEL_OR_HASH", help="default: the last lost edit"

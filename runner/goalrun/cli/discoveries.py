@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 
-from goalrun.cli.opening import open_campaign
+from goalrun.cli.opening import new_file, open_campaign, open_started
 from goalrun.cli.output import Result, table
 from goalrun.errors import UsageError
 from goalrun.records.elites import label_of
@@ -31,9 +31,7 @@ def elites(arguments: Namespace) -> Result:
 
 
 def versions(arguments: Namespace) -> Result:
-    campaign, out = open_campaign(arguments), (arguments.root / arguments.out).absolute()
-    if not campaign.history.started:
-        raise UsageError("There is no version yet. Run `goalrun start` first.")
+    campaign, out = open_started(arguments), (arguments.root / arguments.out).absolute()
     if os.path.lexists(out):
         raise UsageError(f"{out} exists. Name a new folder.")
     with drafting(out) as draft:
@@ -43,11 +41,6 @@ def versions(arguments: Namespace) -> Result:
 
 def traces(arguments: Namespace) -> Result:
     lines, out = list(successful_traces(open_campaign(arguments))), arguments.root / arguments.out
-    try:
-        with out.open("xb") as file:
-            file.writelines(lines)
-    except (FileExistsError, FileNotFoundError, NotADirectoryError) as error:
-        raise UsageError(
-            f"{out}: {error.strerror}. Name a new file in a folder that exists."
-        ) from None
+    with new_file(out) as draft:
+        draft.write_bytes(b"".join(lines))
     return Result({"path": str(out), "traces": len(lines)}, f"Wrote {len(lines)} traces to {out}.")

@@ -9,6 +9,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from goalrun import __version__
@@ -23,6 +24,13 @@ _INTERRUPTED = 130
 _MODULES = {
     "init": "init",
     "check": "check",
+    "report": "report",
+    "verify": "reproduce",
+    "replay": "reproduce",
+    "export": "reproduce",
+    "show": "trials",
+    "diff": "trials",
+    "log": "trials",
     "doctor": "doctor",
     "completion": "completion",
     "status": "queries",
@@ -85,6 +93,8 @@ def run(words: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         result = _failure(error)
         complaint = result.text
+        if result.exit_code in (2, 3, 5) and (path := _save_log(words, progress, error)):
+            complaint += f"\nThis command's log is {path}"
     finally:
         progress.clear()
         logger.removeHandler(progress)
@@ -108,6 +118,21 @@ def dispatch(words: Sequence[str]) -> Result:
     module = importlib.import_module(f"goalrun.cli.{_MODULES[arguments.command]}")
     result: Result = getattr(module, arguments.command)(arguments)
     return result
+
+
+def _save_log(words: Sequence[str], progress: Progress, error: BaseException) -> Path | None:
+    """Only once the command has got as far as doing something."""
+    root = Path(words[1]) if words[:1] == ["-C"] and words[1:] else Path()
+    path = root / ".goalrun/last-error.log"
+    if not progress.recent and isinstance(error, GoalrunError):
+        return None
+    # The scorer's own words, which may quote answers, are for the terminal and the vault alone.
+    ending = "".join(traceback.format_tb(error.__traceback__)) + str(error).partition("\n")[0]
+    try:
+        path.write_text(printable("\n".join([*progress.recent, ending, ""])), encoding="utf-8")
+    except OSError:  # there is no campaign here, or the disk is the fault
+        return None
+    return path
 
 
 def _failure(error: BaseException) -> Result:

@@ -1,9 +1,15 @@
 """From parsed arguments to a campaign."""
 
+import contextlib
+import io
 import logging
+import os
 from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
 
 from goalrun.campaign import Campaign
+from goalrun.errors import UsageError
 from goalrun.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -16,6 +22,29 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
 
 def open_campaign(arguments: Namespace) -> Campaign:
     return Campaign(arguments.root, flags_of(arguments))
+
+
+def open_started(arguments: Namespace) -> Campaign:
+    if not (campaign := open_campaign(arguments)).history.started:
+        raise UsageError("The campaign has no history yet. Run `goalrun cycle` first.")
+    return campaign
+
+
+@contextlib.contextmanager
+def new_file(path: Path, or_one_with: bytes | None = None) -> Iterator[Path]:
+    """A draft that becomes `path`. Only a file of goalrun's own, known by its opening, is replaced."""
+    if not path.parent.is_dir():
+        raise UsageError(f"{path.parent} does not exist. Name a new file in a folder that exists.")
+    if os.path.lexists(path):
+        with path.open("rb") if path.is_file() else io.BytesIO() as file:
+            if not or_one_with or or_one_with not in file.read(1000):
+                raise UsageError(f"{path} exists. Name a new file with --out.")
+    draft = path.with_name(f".{os.getpid()}{path.name}~")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def open_to_start(arguments: Namespace) -> Campaign:

@@ -1,10 +1,14 @@
 """Results go to stdout and progress to stderr."""
 
+import csv
+import io
 import json
 import logging
 import math
 import shutil
 import sys
+import time
+from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -25,11 +29,22 @@ class Progress(logging.Handler):
         super().__init__()
         self._live = sys.stderr.isatty()
         self._passing = False
-        self._last_piped = 0.0
+        self._last_shown = 0.0
+        self.recent: deque[str] = deque(maxlen=500)
 
     def emit(self, record: logging.LogRecord) -> None:
+        is_passing = record.levelno <= logging.DEBUG
+        is_hidden = self._live and not self._passing
+        if (
+            is_passing
+            and not is_hidden
+            and record.created < self._last_shown + (0.1 if self._live else 1)
+        ):
+            return
         message = printable(record.getMessage())
-        if record.levelno > logging.DEBUG:
+        self._last_shown = record.created if is_passing else self._last_shown
+        if not is_passing:
+            self.recent.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
             self.clear()
             print(message, file=sys.stderr, flush=True)
         elif self._live:
@@ -37,8 +52,7 @@ class Progress(logging.Handler):
             width = shutil.get_terminal_size().columns - 1
             print(" ".join(message.split())[:width], end="", file=sys.stderr, flush=True)
             self._passing = True
-        elif record.created > self._last_piped + 1:
-            self._last_piped = record.created
+        else:
             print(message, file=sys.stderr, flush=True)
 
     def clear(self) -> None:
@@ -69,6 +83,21 @@ def table(rows: list[dict[str, object]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
+def as_csv(rows: list[dict[str, object]]) -> str:
+    text = io.StringIO()
+    cells = [list(rows[0]), *(row.values() for row in rows)] if rows else []
+    csv.writer(text, lineterminator="\n").writerows([map(_inert_cell, row) for row in cells])
+    return text.getvalue().removesuffix("\n")
+
+
+def _inert_cell(value: object) -> object:
+    """A spreadsheet would take text that begins with one of these for a formula."""
+    if isinstance(value, dict | list):
+        return as_json(value)
+    is_formula = isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@")
+    return f"'{value}" if is_formula else value
 
 
 def _cell(value: object) -> str:

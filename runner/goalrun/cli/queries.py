@@ -7,7 +7,7 @@ import msgspec
 from goalrun.campaign import Campaign
 from goalrun.cli.activity import Rows, activity
 from goalrun.cli.opening import open_campaign
-from goalrun.cli.output import Result, table
+from goalrun.cli.output import Result, as_csv, table
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.describe import PROBE_FLAGS, score_in_words, verdict_lines
 from goalrun.rules.agreement import agreement
@@ -90,7 +90,7 @@ def _listed(rows: Rows) -> str:
 
 def sql(arguments: Namespace) -> Result:
     rows = open_campaign(arguments).results.query(arguments.query)
-    return Result(rows, table(rows))
+    return Result(rows, (as_csv if arguments.csv else table)(rows))
 
 
 def brief(arguments: Namespace) -> Result:

@@ -11,7 +11,7 @@ import time
 from argparse import Namespace
 
 from goalrun.campaign import Campaign
-from goalrun.cli.opening import open_campaign
+from goalrun.cli.opening import open_started
 from goalrun.cli.output import Result
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.records import tracking
@@ -29,9 +29,7 @@ def image(arguments: Namespace) -> Result:
 
 
 def ui(arguments: Namespace) -> Result:
-    campaign = open_campaign(arguments)
-    if not campaign.history.started:
-        raise UsageError("There is nothing to show yet. Run `goalrun cycle` first.")
+    campaign = open_started(arguments)
     os.environ.update(tracking.environment(campaign))  # before MLflow is imported
     from mlflow.exceptions import MlflowException
 

@@ -1,21 +1,23 @@
-"""Anything that should weaken trust in a holdout's verdict."""
+"""Anything that should weaken trust in a result."""
 
 import math
 from collections.abc import Iterator
 
 from goalrun.campaign import Campaign
-from goalrun.goal.model import HoldoutBudget
+from goalrun.goal.model import Goal, HoldoutBudget
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.describe import NO_WALL, number
 from goalrun.records.events import HoldoutResult
+from goalrun.records.history import History
 
 
 def caveats(campaign: Campaign, ledger: Ledger, result: HoldoutResult) -> Iterator[str]:
-    goal, history, charges = campaign.goal, campaign.history, ledger.charges()
-    if not goal.wall:
-        yield f"There was {NO_WALL}."
-    if not history.incumbent.probe:
-        yield "There is no probe."
+    yield from about_the_holdout(campaign.goal, ledger, result)
+    yield from about_the_history(campaign.history)
+
+
+def about_the_holdout(goal: Goal, ledger: Ledger, result: HoldoutResult) -> Iterator[str]:
+    charges = ledger.charges()
     if result.score and result.interval and goal.bar.composite is not None:
         low, high = result.interval
         if low < goal.bar.composite < high and low <= result.score.composite <= high:
@@ -31,6 +33,13 @@ def caveats(campaign: Campaign, ledger: Ledger, result: HoldoutResult) -> Iterat
         yield "The bar was changed after calls had been made."
     if len(charges) > 1:
         yield f"The holdout has been called {len(charges)} times, and the best of many flatters."
+
+
+def about_the_history(history: History) -> Iterator[str]:
+    if not history.epoch.wall:
+        yield f"There was {NO_WALL}."
+    if not history.incumbent.probe:
+        yield "There is no probe."
     if outside := sum(not cycle.began.sandboxed for cycle in history.cycles):
         yield f"{outside} of the cycles came from outside a sandbox, where the vault can be read."
     if history.epoch.epoch > 1:

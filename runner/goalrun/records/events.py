@@ -76,6 +76,8 @@ class Baselined(_Event, frozen=True):
     form: str = ""
     model: str | None = None  # the one that sandboxes may call
     passed_stages: bool = True
+    seeds: tuple[int, ...] = (0,)  # of the runs whose mean the score is
+    public: str = ""  # a digest of the checksums outside the vault
 
 
 class CycleBegan(_Event, frozen=True):
@@ -89,6 +91,7 @@ class CycleBegan(_Event, frozen=True):
     tuning: bool = False
     most_trials: int | None = None
     confirmed: bool = False  # a person must approve what it keeps
+    black_box: bool = False
 
 
 class ModelReplied(_Event, frozen=True):
@@ -221,6 +224,7 @@ class Scored(_Event, frozen=True):
     score: Score
     seconds: float = 0
     log: str = ""
+    seed: int = 0
     residuals: bytes = b""  # for the tuner: some cases' distances from perfect, as doubles
 
 
@@ -246,6 +250,7 @@ class Confirmed(_Event, frozen=True):
     runs: int
     reason: str | None = None
     gains: tuple[float, ...] = ()  # over the incumbent, in each pair of noisy runs
+    seeds: tuple[int, ...] = (0,)  # of the runs whose mean the score is
 
 
 class Reflected(_Event, frozen=True):

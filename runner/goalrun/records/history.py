@@ -45,6 +45,7 @@ class Trial:
     seconds: float = 0
     log: str = ""
     criteria: str | None = None
+    seeds: tuple[int, ...] = ()  # of the runs whose mean its score is
 
     @property
     def line(self) -> Score:
@@ -116,6 +117,7 @@ class History:
     checkout_began: bool = False
     voids: list[str] = field(default_factory=list)
     model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
+    reply_times: list[float] = field(default_factory=list)  # beside model_calls
     replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
     tried: dict[str, Trial] = field(default_factory=dict)  # this epoch's latest, by solution
     forms: dict[str, Trial] = field(default_factory=dict)  # this epoch's first scored, by form
@@ -245,6 +247,7 @@ class History:
             case events.ModelReplied():
                 self.replies[event.request] = event
                 self.model_calls.append((len(self.cycles), event))
+                self.reply_times.append(entry.time)
                 self._spend(event)
             case events.Booked():
                 self.meter_offsets[event.meter] = event.offset
@@ -318,6 +321,7 @@ class History:
         trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, event.runs
         trial.probe, trial.complexity, trial.form = event.probe, event.complexity, event.form
         trial.residuals = residuals_of(event.score, event.minimise)
+        trial.seeds = event.seeds
         self.baselines.append(trial)
         self.in_tree = trial
         began = events.CycleBegan(
@@ -405,6 +409,7 @@ def _judge(
     match event:
         case events.Scored():
             trial.status, trial.score, trial.runs = "discarded", event.score, 1
+            trial.seeds = (event.seed,)
             trial.seconds, trial.log, trial.residuals = event.seconds, event.log, event.residuals
         case events.Failed():
             trial.status, trial.score, trial.reason = "failed", None, event.reason
@@ -415,3 +420,4 @@ def _judge(
         case events.Confirmed():
             trial.score, trial.holds, trial.reason = event.score, event.holds, event.reason
             trial.gains, trial.runs = event.gains, trial.runs + event.runs
+            trial.seeds = event.seeds if event.runs else trial.seeds

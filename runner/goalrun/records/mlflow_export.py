@@ -24,6 +24,8 @@ from goalrun.records import tracking
 from goalrun.records.describe import NO_WALL, outcome_in_words
 from goalrun.records.events import Baselined, Curves
 from goalrun.records.history import Cycle, Trial
+from goalrun.records.mlflow_traces import Traces
+from goalrun.records.provenance import provenance
 from goalrun.scoring.score_line import Score
 
 _KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
@@ -36,6 +38,7 @@ class Export:
         self._history = campaign.history
         self._client = MlflowClient(tracking.tracking_uri(campaign))
         self.experiment = self._experiment()
+        self._traces = Traces(campaign, self._client, self.experiment)
 
     def catch_up(self) -> None:
         for epoch in self._history.epochs:
@@ -45,9 +48,17 @@ class Export:
             if parent.info.lifecycle_stage != "active":
                 continue  # the user has deleted it
             exported = int(parent.data.tags.get(_EXPORTED, -1))
+            totals, is_first = (
+                {"total_trials": 0.0, "total_tokens": 0.0, "total_dollars": 0.0},
+                True,
+            )
             for cycle in cycles:
+                for name, spent in _spent(cycle).items():
+                    totals[f"total_{name}"] += spent
                 if cycle.number > exported:
-                    self._cycle(cycle, epoch, parent.info.run_id)
+                    # Only the first can be left from an export that was cut short.
+                    self._cycle(cycle, epoch, parent.info.run_id, totals, may_exist=is_first)
+                    is_first = False
             self._running_job(epoch, parent.info.run_id)
             self._outcome(epoch, parent.info.run_id)
             self._client.set_terminated(parent.info.run_id, end_time=_ms(cycles[-1].ended))
@@ -70,11 +81,13 @@ class Export:
         if points:
             self._client.log_batch(run, points)
 
-    def _run_of(self, cycle: Cycle, epoch: Baselined, parent: str) -> str:
+    def _run_of(self, cycle: Cycle, epoch: Baselined, parent: str, may_exist: bool = True) -> str:
         tags = {**_tags(epoch), "mlflow.parentRunId": parent}
         # By its first trial too: a cycle that was cancelled leaves its number to the next.
         return str(
-            self._run(f"cycle {cycle.number}", cycle.time, tags, cycle.trials[0].number).info.run_id
+            self._run(
+                f"cycle {cycle.number}", cycle.time, tags, cycle.trials[0].number, may_exist
+            ).info.run_id
         )
 
     def _outcome(self, epoch: Baselined, parent: str) -> None:
@@ -100,50 +113,63 @@ class Export:
         artifacts = None if served else (campaign.state / "mlartifacts").as_uri()
         return self._client.create_experiment(name, artifacts)
 
-    def _run(self, name: str, began: float, tags: dict[str, str], trial: int = 0) -> Run:
+    def _run(
+        self, name: str, began: float, tags: dict[str, str], trial: int = 0, may_exist: bool = True
+    ) -> Run:
         assert self._history.opened
         key = f"{self._history.opened.history} {name} {trial}"
-        found = self._client.search_runs(
-            [self.experiment], f"tags.`{_KEY}` = '{key}'", ViewType.ALL
-        )
-        if found:
+        wanted = f"tags.`{_KEY}` = '{key}'"
+        if may_exist and (
+            found := self._client.search_runs([self.experiment], wanted, ViewType.ALL)
+        ):
             return found[0]
         return self._client.create_run(self.experiment, _ms(began), {**tags, _KEY: key}, name)
 
-    def _cycle(self, cycle: Cycle, epoch: Baselined, parent: str) -> None:
+    def _cycle(
+        self, cycle: Cycle, epoch: Baselined, parent: str, totals: dict[str, float], may_exist: bool
+    ) -> None:
         trial = self._history.best_of(cycle)
         tags = {
             "status": str(trial.status),
             "verdict": outcome_in_words(trial),
             "hypothesis": trial.hypothesis,
         }
-        run = self._run_of(cycle, epoch, parent)
+        run = self._run_of(cycle, epoch, parent, may_exist)
+        self._traces.export(cycle, run, may_exist)
         if job := next(
             (it for it in self._history.jobs.values() if it.trial == trial.number), None
         ):
             self._training(run, cycle, job.ran.curves)
             tags |= {"gpus": "; ".join(job.ran.gpus)} if job.ran.gpus else {}
-        params = {
-            "proposer": cycle.began.proposer,
-            "trial": trial.number,
-            "solution": trial.solution,
-        }
-        spent = {"trials": len(cycle.trials), "tokens": cycle.tokens, "dollars": cycle.dollars}
+        params = {"proposer": cycle.began.proposer, **provenance(trial, self._history)}
+        own = _probed(trial) | _spent(cycle) | {"complexity": trial.complexity}
         self._client.log_batch(
             run,
-            _metrics(dict(_measures(trial.score)) | _probed(trial) | spent, cycle),
+            _metrics(dict(_measures(trial.score)) | own, cycle),
             [Param(name, str(value)) for name, value in params.items()],
             [RunTag(name, value) for name, value in tags.items()],
         )
         for name, text in {
             "change.diff": self._campaign.diff_of(trial),
-            "log.txt": trial.log,
+            "log.txt": "\n".join(filter(None, [trial.reason, trial.log])),
         }.items():
             if text:
                 self._client.log_text(run, text, name)
         self._client.set_terminated(run, end_time=_ms(cycle.ended))
-        curves = _metrics(dict(_measures(cycle.after.score)) | _probed(cycle.after) | spent, cycle)
+        best = cycle.after
+        curves = _metrics(
+            dict(_measures(best.score)) | _probed(best) | totals | {"complexity": best.complexity},
+            cycle,
+        )
         self._client.log_batch(parent, curves, tags=[RunTag(_EXPORTED, str(cycle.number))])
+
+
+def _spent(cycle: Cycle) -> dict[str, float]:
+    return {
+        "trials": len(cycle.trials) * (not cycle.is_baseline),
+        "tokens": cycle.tokens,
+        "dollars": cycle.dollars,
+    }
 
 
 def _ms(seconds: float | None) -> int:

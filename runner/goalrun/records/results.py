@@ -16,6 +16,7 @@ from msgspec.structs import astuple
 from goalrun.errors import UsageError
 from goalrun.records.events import JobEnded, Judged, ModelReplied
 from goalrun.records.history import Cycle, History, Trial
+from goalrun.records.views import VIEWS
 from goalrun.scoring.score_line import Score
 
 _SCORE = {"composite": "DOUBLE", "failing_count": "BIGINT", "categories": "MAP(VARCHAR, DOUBLE)"}
@@ -40,6 +41,7 @@ TABLES = {
         "rule": "VARCHAR",
         "reason": "VARCHAR",
         "runs": "BIGINT",
+        "seeds": "BIGINT[]",
         "seconds": "DOUBLE",
         "proposed_at": "TIMESTAMP",
     },
@@ -134,6 +136,7 @@ class Results:
 
     def query(self, statement: str, *values: object) -> list[dict[str, Any]]:
         self._catch_up()
+        self._add_views()
         try:
             if any(it.type.name in _CHANGES for it in self._database.extract_statements(statement)):
                 raise UsageError("The results are derived from the journal, and can only be read.")
@@ -145,7 +148,7 @@ class Results:
                 [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
             )
         except duckdb.Error as error:
-            raise UsageError(f"{error}\nThe tables are {', '.join(TABLES)}.") from None
+            raise UsageError(f"{error}\nThe tables are {', '.join([*TABLES, *VIEWS])}.") from None
 
     def about_cycles(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
         """For the rules, which need not wait for the other tables."""
@@ -154,6 +157,7 @@ class Results:
 
     def publish(self, path: Path) -> None:
         self._catch_up()
+        self._add_views()
         draft = path.with_suffix(".draft")
         for stale in (draft, Path(f"{draft}.wal")):
             stale.unlink(missing_ok=True)
@@ -168,6 +172,11 @@ class Results:
             self._database.execute("DETACH DATABASE IF EXISTS file")
         Path(f"{path}.wal").unlink(missing_ok=True)  # a notebook's, which fits the old file only
         draft.replace(path)
+
+    def _add_views(self) -> None:
+        self._database.execute(
+            ";".join(f"CREATE VIEW IF NOT EXISTS {name} AS {it}" for name, it in VIEWS.items())
+        )
 
     def _catch_up(self) -> None:
         history, loaded = self._history, self._loaded
@@ -220,7 +229,16 @@ def _score(score: Score | None) -> Row:
 
 def _trial(it: Trial) -> Row:
     place = (it.number, it.cycle, it.epoch, it.status, it.solution, it.parent)
-    account = (it.hypothesis, it.criteria, it.rule, it.reason, it.runs, it.seconds, _utc(it.time))
+    account = (
+        it.hypothesis,
+        it.criteria,
+        it.rule,
+        it.reason,
+        it.runs,
+        it.seeds,
+        it.seconds,
+        _utc(it.time),
+    )
     origin, stages = it.origin, it.screened.values if it.screened else None
     bred = (
         origin.mate,

@@ -13,18 +13,19 @@ def successful_traces(campaign: Campaign) -> Iterator[bytes]:
     replies = {reply.request: reply.text for _, reply in history.model_calls}
     # A skeleton succeeds if any tuning of it does.
     won = {it.origin.tunes or it.number for it in history.trials if _beat_its_parent(it, history)}
-    for origin in (history.trials[number].origin for number in sorted(won)):
-        if origin.prompt and origin.request:
-            prompt = "\n\n".join(
-                it.data.decode() for it in campaign.store.get(origin.prompt).files.values()
-            )
-            turns = (("user", prompt), ("assistant", replies[origin.request]))
-            yield (
-                msgspec.json.encode(
-                    {"messages": [{"role": role, "content": text} for role, text in turns]}
-                )
-                + b"\n"
-            )
+    for trial in (history.trials[number] for number in sorted(won)):
+        if trial.origin.request and (prompt := prompt_of(trial, campaign)):
+            turns = (("user", prompt), ("assistant", replies[trial.origin.request]))
+            messages = [{"role": role, "content": text} for role, text in turns]
+            yield msgspec.json.encode({"messages": messages}) + b"\n"
+
+
+def prompt_of(trial: Trial, campaign: Campaign) -> str | None:
+    if not trial.origin.prompt:
+        return None
+    return "\n\n".join(
+        it.data.decode() for it in campaign.store.get(trial.origin.prompt).files.values()
+    )
 
 
 def _beat_its_parent(trial: Trial, history: History) -> bool:

@@ -32,6 +32,7 @@ def environment(campaign: Campaign) -> dict[str, str]:
         "MLFLOW_TRACKING_URI": tracking_uri(campaign),
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "DO_NOT_TRACK": "1",
+        "MLFLOW_ENABLE_ASYNC_TRACE_LOGGING": "false",  # a cycle is marked only once all of it is there
         "MLFLOW_MODEL_CATALOG_URI": "",  # otherwise it fetches model prices
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }

@@ -3,7 +3,7 @@
 from goalrun.goal.model import Goal
 from goalrun.records.describe import weakest_category
 from goalrun.records.events import Orders
-from goalrun.records.history import History
+from goalrun.records.history import History, Trial
 
 _CREEP, _FEWEST_NODES = 1.2, 10
 _CREEP_CYCLES = 20
@@ -60,15 +60,25 @@ def _has_crept(goal: Goal, history: History) -> bool:
     if history.cycles[-1].began.strategy == "sampling":
         return False  # samples are independent, so nothing creeps
     best = history.incumbent
-    flat = max(goal.min_gain, _FLAT * history.scale_of_gains)
     for cycle in reversed(history.cycles[-_CREEP_CYCLES:]):
-        earlier = cycle.before
-        is_flat = history.merit(best.line) - history.merit(earlier.line) <= flat
+        is_flat = _is_flat(cycle.before, best, history, goal.min_gain)
         if cycle.is_baseline or cycle.began.orders.simplify or not is_flat:
             break
-        if best.complexity >= max(earlier.complexity * _CREEP, earlier.complexity + _FEWEST_NODES):
+        if has_grown_idly(cycle.before, best, history, goal.min_gain):
             return not history.is_noisy  # a tie could not be shown
     return False
+
+
+def _is_flat(earlier: Trial, later: Trial, history: History, min_gain: float) -> bool:
+    gain = history.merit(later.line) - history.merit(earlier.line)
+    return gain <= max(min_gain, _FLAT * history.scale_of_gains)
+
+
+def has_grown_idly(earlier: Trial, later: Trial, history: History, min_gain: float = 0) -> bool:
+    has_grown = later.complexity >= max(
+        earlier.complexity * _CREEP, earlier.complexity + _FEWEST_NODES
+    )
+    return has_grown and _is_flat(earlier, later, history, min_gain)
 
 
 def _quota_category(goal: Goal, history: History) -> str | None:

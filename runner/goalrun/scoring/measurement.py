@@ -45,6 +45,7 @@ class Measurement:
     stages: tuple[float, ...] = ()  # the composite at each cheap stage that it got through
     passed_stages: bool = True
     ran: Ran | None = None  # for a long job
+    seed: int = 0
 
     @property
     def score(self) -> Score | None:

@@ -3,6 +3,7 @@
 import queue
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from goalrun.scoring.measurement import Measurement, Task
@@ -35,7 +36,9 @@ class Pool:
         self._threads = ThreadPoolExecutor(size)
 
     def submit(self, task: Task) -> Future[Measurement]:
-        return self._threads.submit(self._with_wall, lambda it: it.measure(task))
+        return self._threads.submit(
+            self._with_wall, lambda it: replace(it.measure(task), seed=task.seed)
+        )
 
     def measure(self, task: Task) -> Measurement:
         return self.submit(task).result()

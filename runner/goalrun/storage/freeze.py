@@ -47,6 +47,10 @@ class Epoch(msgspec.Struct):
         return subtree(self.files, f"{_SEALED}/{split}")
 
     @property
+    def public_files(self) -> Manifest:
+        return {path: it for path, it in self.files.items() if not is_within(path, _SEALED)}
+
+    @property
     def holdout_cases(self) -> str:
         """A digest of the holdout's inputs that renaming their files does not change."""
         return digest_of(dict.fromkeys(self.files_of_split("holdout/inputs").values(), ""))

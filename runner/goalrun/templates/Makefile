@@ -4,11 +4,11 @@ GOALRUN ?= goalrun
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status logs stop ui
+.PHONY: cycle brief run accept certify status logs stop report verify ui
 .SILENT:
 
 cycle:
 	$(GOALRUN) cycle --message="$$GOALRUN_MESSAGE" $(ARGS)
 
-brief run accept certify status logs stop ui:
+brief run accept certify status logs stop report verify ui:
 	$(GOALRUN) $@ $(ARGS)

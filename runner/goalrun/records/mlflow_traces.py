@@ -1,0 +1,88 @@
+"""The proposer's model calls, as MLflow traces. A solution's or a judge's never are."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlflow import MlflowClient
+
+from goalrun.campaign import Campaign
+from goalrun.records.events import ModelReplied, Relayed
+from goalrun.records.history import Cycle
+from goalrun.records.traces import prompt_of
+
+_KEY = "goalrun.call"
+
+
+@dataclass(frozen=True)
+class _Call:
+    name: str
+    usage: ModelReplied | Relayed
+    ended: float
+    prompt: str | None
+    reply: str
+
+
+class Traces:
+    def __init__(self, campaign: Campaign, client: MlflowClient, experiment: str) -> None:
+        self._campaign, self._history = campaign, campaign.history
+        self._client = client
+        self._experiment = experiment
+
+    def export(self, cycle: Cycle, run: str, may_exist: bool) -> None:
+        calls, done = list(self._calls(cycle)), set()
+        if calls and may_exist:
+            found = self._client.search_traces(
+                locations=[self._experiment], run_id=run, include_spans=False, max_results=500
+            )
+            done = {it.info.tags.get(_KEY) for it in found}
+        for index, call in enumerate(calls):
+            if str(index) not in done:
+                self._trace(call, str(index), run)
+
+    @cached_property
+    def _by_cycle(self) -> dict[int, list[tuple[float, ModelReplied | Relayed]]]:
+        history = self._history
+        found: dict[int, list[tuple[float, ModelReplied | Relayed]]] = defaultdict(list)
+        for (number, reply), time in zip(history.model_calls, history.reply_times, strict=True):
+            found[number].append((time, reply))
+        for number, total in history.relayed:
+            found[number] += [(0, total)] * (total.role == "agent")
+        return found
+
+    def _calls(self, cycle: Cycle) -> Iterator[_Call]:
+        made = {it.origin.request: it for it in cycle.trials if it.origin.request}
+        for time, call in self._by_cycle.get(cycle.number, ()):
+            if isinstance(call, Relayed):
+                said = "; ".join(it.hypothesis for it in cycle.proposals)
+                yield _Call(f"agent, {call.calls} calls", call, cycle.ended or 0, None, said)
+            elif trial := made.get(call.request):
+                yield _Call(
+                    f"trial {trial.number}", call, time, prompt_of(trial, self._campaign), call.text
+                )
+            else:
+                yield _Call("reflection or unused reply", call, time, None, call.text)
+
+    def _trace(self, call: _Call, key: str, run: str) -> None:
+        usage, moment = call.usage, int(call.ended * 1e9)
+        tokens = {
+            "input_tokens": usage.prompt_tokens,
+            "output_tokens": usage.reply_tokens,
+            "total_tokens": usage.prompt_tokens + usage.reply_tokens,
+        }
+        span = self._client.start_trace(
+            call.name,
+            "CHAT_MODEL",
+            inputs={"messages": [{"role": "user", "content": call.prompt or "(not stored)"}]},
+            attributes={"mlflow.llm.model": usage.model},
+            tags={_KEY: key},
+            experiment_id=self._experiment,
+            start_time_ns=moment,
+            run_id=run,
+        )
+        span.set_attribute("mlflow.chat.tokenUsage", tokens)
+        reply = {"choices": [{"message": {"role": "assistant", "content": call.reply}}]}
+        self._client.end_trace(span.trace_id, reply, end_time_ns=moment)
+        # MLflow only logs a trace that it failed to store, and the cycle would then pass for exported.
+        self._client.set_trace_tag(span.trace_id, "model", usage.model)

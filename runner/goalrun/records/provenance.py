@@ -1,0 +1,28 @@
+"""Everything that decided one trial's score."""
+
+from goalrun.records.history import History, Trial
+
+
+def provenance(trial: Trial, history: History) -> dict[str, object]:
+    epoch = next(it for it in history.epochs if it.epoch == trial.epoch)
+    found = {
+        "trial": trial.number,
+        "parent": trial.parent,
+        "epoch": trial.epoch,
+        "solution": trial.solution,
+        "frozen_files": epoch.frozen,
+        "sandbox": epoch.sandbox,
+        "image": epoch.image,
+        "limits": ", ".join(f"{name} {value:.15g}" for name, value in epoch.limits.items()),
+        "seeds": ", ".join(map(str, trial.seeds)),
+        "operator": trial.origin.operator,
+        "model": trial.origin.model,
+        "scoring_model": epoch.model,
+    }
+    return {name: it for name, it in found.items() if it not in (None, "")}
+
+
+def reply_for(trial: Trial, history: History) -> str | None:
+    """The model's reply that made it, or the skeleton that it tunes."""
+    request = history.trials[trial.origin.tunes or trial.number].origin.request
+    return next((it.text for _, it in reversed(history.model_calls) if it.request == request), None)

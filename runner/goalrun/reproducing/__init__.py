@@ -1,0 +1,1 @@
+"""Checking a campaign afterwards: here, by running it again, or on another machine."""
