@@ -3,6 +3,7 @@ import textwrap
 
 import pytest
 from goalrun.errors import UsageError
+from goalrun.goal.model import Goal
 from goalrun.goal.parse import parse_goal
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -328,3 +329,22 @@ def test_any_text_gives_a_goal_or_a_clear_refusal(words):
             goal = parse_goal(heading + " ".join(words))
             assert all(clause.line >= 1 for clause in goal.clauses)
             assert goal.bar.composite is None or abs(goal.bar.composite) < float("inf")
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "Get the p95 latency down.",
+        "Make the solver faster.",
+        "The score is its runtime in seconds.",
+    ],
+)
+def test_a_wish_for_less_needs_a_direction(target):
+    with pytest.raises(UsageError, match="which way the composite runs"):
+        parse_goal(f"# Goal\n\n{target}")
+    assert parse_goal(f"# Goal\n\n{target} Lower is better.").minimise
+
+
+def test_a_budget_for_each_run_is_its_time_limit():
+    goal = parse_goal("## Constraints\n\nEach run has a fixed time budget of 5 minutes.")
+    assert (goal.limits.seconds, goal.budget.hours) == (300, Goal().budget.hours)

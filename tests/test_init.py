@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from support.agents import agent, reports
@@ -98,6 +99,54 @@ def test_a_scorer_of_ones_own_in_another_language(new_project):
     project.ok("start")
     project.write("tool/main.sh", "echo 3")
     assert project.ok("cycle")["status"] == "kept"
+
+
+def test_tests_of_changes_in_place_judge_as_pytest_does(new_project):
+    project = new_project()
+    project.solution = "lists.py"
+    project.edit("def order(x): raise NotImplementedError\ndef top(x): raise NotImplementedError")
+    project.write(
+        "test_lists.py",
+        """
+        from lists import *
+        def test_order(): order(x := [2, 1]); assert x == [1, 2]
+        def test_top(): assert top(x := [3, 1]) == 3 and x == [3, 1]
+    """,
+    )
+    project.ok("init")
+    assert project.ok("start")["best"]["composite"] == 0
+    order = "def order(x): x.sort()\n"
+    assert project.attempt(order + "def top(x): return x.pop(0)")["score"]["composite"] == 0.5
+    assert project.attempt(order + "def top(x): return max(x)")["score"]["composite"] == 1
+
+
+def test_make_test_is_scored_by_its_count(new_project):
+    project = new_project()
+    project.write("src/count", "3")
+    project.write(
+        "tests/run.sh", 'n=$(cat src/count); echo "$n passed, $((4 - n)) failed"; [ $n = 4 ]'
+    )
+    project.write("Makefile", "test:\n\tsh tests/run.sh")
+    project.ok("init", "--score", "make test", "--no-wall")
+    assert project.ok("start")["best"]["failingCount"] == 1
+    project.write("src/count", "4")
+    assert project.ok("cycle")["best"]["composite"] == 4
+
+
+def test_no_answer_passes_for_an_input_and_no_crash_for_an_answer(new_project):
+    project = new_project()
+    project.solution = "main.py"
+    project.edit("raise SystemExit(1)")
+    for name in ("data.txt", "result.txt", "old.ans"):
+        for case in "abc":
+            project.write(f"cases/{case}/{name}", "")
+    words = ("init", "--cases", "cases", "--answers", "result.txt")
+    assert "named like an answer" in project.error(2, *words)
+    for case in "abc":
+        (project.root / f"cases/{case}/old.ans").unlink()
+    assert "and 1 are sealed" in project.ok(*words)["notes"][0]
+    assert project.ok("start")["best"]["composite"] == 0
+    assert project.attempt("pass")["best"]["composite"] == 1
 
 
 LAYOUTS = {
@@ -303,6 +352,24 @@ def test_an_evaluator_that_swallows_a_crash_gives_no_score(new_project):
     project.ok("start")
     reply = project.attempt(PROGRAM.format("1 / 0"))
     assert reply["status"] == "failed" and "ZeroDivisionError" in reply["reason"]
+
+
+def test_a_named_failure_value_keys_and_a_helper_package(new_project):
+    evaluator = EVALUATOR.replace('{"combined_score": -0.5}', "dict(combined_score=FAILED)")
+    files = {
+        "initial_program.py": "import tools\n" + textwrap.dedent(PROGRAM.format(1)),
+        "evaluator.py": "FAILED = -0.25\n" + textwrap.dedent(evaluator),
+        "truth.py": "TARGET = 7",
+        "tools/__init__.py": "",
+        ".env.local": "KEY=s3cr3t-key",
+        "conf/llm.yaml": "api_key: s3cr3t-key",
+        "conf/open.yaml": "api_key: ${KEY}",
+    }
+    project = imported(new_project, files)
+    assert not any(b"s3cr3t-key" in it for it in files_of(project).values())
+    assert ".env.local" in project.made["notes"][0] and project.read("harness/task/conf/open.yaml")
+    assert project.ok("check")["failure_scores"] == [-0.25, 0]
+    assert project.ok("start")["best"]["composite"] == -7
 
 
 SHINKA = f"""

@@ -32,6 +32,7 @@ if __name__ == "__main__":
 WAYS = {
     "a spec": "print(load().square(3))",
     "import": "sys.path.insert(0, 'solution'); from law import *; import law; print(square(law.FACTOR))",
+    "every name": "sys.path.insert(0, 'solution'); from law import *; print(square(FACTOR) * bool(Thing))",
     "a package": "sys.path.insert(0, ''); from solution.law import square; print(square(3))",
     "exec": "exec(open(PATH).read(), names := {}); print(names['square'](3))",
     "a subprocess": "print(run('-c', 'import law; print(law.square(3))', cwd='solution', stdout=-1).stdout)",
@@ -43,7 +44,8 @@ WAYS = {
     ),
     "its errors": (
         "law = load()\ntry: law.refuse()\n"
-        "except law.OddError as error: print(9 * (isinstance(error, ValueError) and str(error) == 'too odd'))"
+        "except law.OddError as error: alike = isinstance(error, ValueError) and str(error) == 'too odd'\n"
+        "print(json.dumps({'composite': 9 * alike, 'failingCount': 0}))"
     ),
     "its text": "import ast; print(9 * ('x * x' in ast.unparse(ast.parse(open(PATH).read()))))",
 }
@@ -99,7 +101,15 @@ def test_a_new_file_cannot_stand_in_for_the_harnesss_own_modules(standing):
     assert project.ok("cycle")["score"]["composite"] == 9
 
 
-@pytest.mark.parametrize("use", ["law.thing()", "law.Thing", "law.square(object())"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "law.thing()",
+        "law.Thing",
+        "law.square(object())",
+        "sys.path.append('solution'); from law import *; Thing()",
+    ],
+)
 def test_what_cannot_cross_says_so_even_if_the_harness_hides_it(standing, use):
     project = standing(f"law = load()\ntry: {use}\nexcept Exception: print(SECRET)\nprint(1)")
     refusal = project.error(2, "start")
@@ -114,6 +124,28 @@ def test_what_cannot_cross_says_so_even_if_the_harness_hides_it(standing, use):
 def test_a_harness_that_stand_ins_would_silently_change_is_refused(standing):
     project = standing("load().sort(items := [2, 1]); print(items[0])")
     assert "scores 2 through stand-ins, and 1" in project.error(2, "start")
+
+
+def test_a_harness_that_asks_for_it_sees_changed_arguments(standing):
+    harness = "os.environ['GOALRUN_COPY_BACK'] = '1'; load().sort(items := [2, 1]); print(items[0])"
+    assert standing(harness).ok("start")["best"]["composite"] == 1
+
+
+def test_raising_on_the_hard_cases_is_no_gain(standing):
+    harness = """
+law, errors = load(), []
+for x in (1, 2, 3):
+    try: errors.append(abs(law.square(x) - x * x))
+    except Exception: pass
+print("loss:", sum(errors))"""
+    project = standing(harness, "def square(x): return x")
+    assert project.ok("score")["composite"] == 8
+    project.edit("def square(x): return [0, 1][x]")
+    assert "IndexError" in project.error(1, "score")
+    project.goal(
+        solution="solution/law.py", score="harness/score.py", stand_in=True, expects_errors=True
+    )
+    assert project.ok("score")["composite"] == 0
 
 
 def test_a_program_that_dies_or_is_given_up_on(standing):

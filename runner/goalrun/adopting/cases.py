@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
@@ -22,6 +22,7 @@ MAX_CASES = 20_000
 _ROLE = re.compile(
     r"(?<![a-z])(?:in|inputs?|out|outputs?|expected|answers?|ans|labels?|gold|targets?|solutions?)(?![a-z])"
 )
+_ANSWER = re.compile(r"(?<![a-z])(?:out|outputs?|expected|answers?|ans|gold)(?![a-z])")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -64,7 +65,7 @@ def split_cases(draft: Draft, source: Path, answers: Sequence[str] | None, share
     cases = _rows(source, answers) if source.is_file() else _files(source, answers)
     if not 1 + bool(share) <= len(cases) <= MAX_CASES:
         raise UsageError(f"{source} has {len(cases):,} cases, and needs from 2 to {MAX_CASES:,}.")
-    held = min(len(cases) - 1, max(bool(share), round(share * len(cases))))
+    held = min(len(cases) - 1, max(int(share > 0), round(share * len(cases))))
     holdout = set(secrets.SystemRandom().sample(sorted(cases), held))
     for name, case in cases.items():
         split = "holdout" if name in holdout else "dev"
@@ -98,9 +99,25 @@ def _files(source: Path, given: Sequence[str] | None) -> dict[str, _Case]:
     for path in paths:
         kinds.setdefault(path.rpartition("/")[0], set()).add(is_answer(path, patterns))
     is_parted = bool(patterns) and all(len(it) == 1 for it in kinds.values())
+    # Each folder has one answer, and is a case whatever its files are called.
+    answered = [it.rpartition("/")[0] for it in paths if is_answer(it, patterns)]
+    by_folder = "" not in kinds and sorted(answered) == sorted(kinds) and not is_parted
+    if suspects := [
+        it
+        for it in paths
+        if patterns
+        and not is_answer(it, patterns)
+        and _ANSWER.search(it.rpartition("/")[2].lower())
+    ]:
+        raise UsageError(
+            f"{some(suspects)} would reach the solution as input, and is named like an answer. "
+            "Move it out, add it to --answers, or rename it."
+        )
     cases: dict[str, _Case] = {}
     for path in paths:
-        case, name = cases.setdefault(_case_of(path, is_parted), _Case()), PurePosixPath(path).name
+        folder, _, name = path.rpartition("/")
+        key = folder.replace("/", "-") if by_folder else _case_of(path, is_parted)
+        case = cases.setdefault(key, _Case())
         if name in (files := case.answers if is_answer(path, patterns) else case.inputs):
             raise UsageError(
                 f"{source / path} and {files[name]!s} seem to be one case. Rename one."

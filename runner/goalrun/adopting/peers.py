@@ -1,6 +1,7 @@
 """An OpenEvolve or ShinkaEvolve task folder. Its files are copied unchanged, and none is run."""
 
 import ast
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,8 @@ from goalrun.storage.trees import walk
 from goalrun.text import read_document, show_size, some
 
 _MAX_SOURCE, _MAX_TASK = 4 * 2**20, 512 * 2**20
-_RUN_OUTPUT = ("openevolve_output", "results", "checkpoints", ".venv", "venv", ".env")
+_RUN_OUTPUT = ("openevolve_output", "results", "checkpoints", ".venv", "venv")
+_KEY = re.compile(rb"""(?i)api_?key["']?[ \t]*[:=]\s*["']?(?!null\b)\w""")  # not ${NAME}
 _EVALUATORS = {"evaluator.py": "initial_program.*", "evaluate.py": "initial.*"}
 
 
@@ -46,7 +48,7 @@ def from_task(
     draft.add_harness("task.py", "task_support.py")
     _add_commands(draft, carried, tree, is_shinka)
     draft.front |= {"wall": False} if no_wall else {"stand_in": True}
-    draft.front |= {"failure_scores": _failure_scores(tree), "scorer_only": ["harness"]}
+    draft.front |= {"failure_scores": _failure_scores(tree, draft), "scorer_only": ["harness"]}
     if helpers := sorted({*_helpers_of(program, evaluator), *shared}):
         _share(draft, task, helpers)
     draft.front["limits"] = {"seconds": carried.seconds}
@@ -73,17 +75,32 @@ def _tree(path: Path) -> ast.Module:
 
 
 def _copy_task(draft: Draft, task: Path) -> None:
-    total = 0
+    total, left = 0, [f"{it}/" for it in _RUN_OUTPUT if (task / it).is_dir()]
     for path, entry in walk(task, True, [*(task / it for it in _RUN_OUTPUT), draft.root]):
-        # Its run's settings may hold a key, and harness/ is meant to be committed.
-        is_yaml = "/" not in path and path.endswith((".yaml", ".yml"))
-        if entry.is_file() and not (is_yaml and b"api_key" in Path(entry).read_bytes()):
+        if entry.is_file() and _may_hold_a_key(task / path):
+            left.append(path)
+        elif entry.is_file():
             draft.files[f"harness/task/{path}"] = task / path
             if (total := total + entry.stat().st_size) > _MAX_TASK:
                 raise UsageError(
                     f"{task} is over {show_size(_MAX_TASK)}. Move its large data out, "
                     "and name that in `datasets`."
                 )
+    if left:
+        draft.notes.append(
+            f"Left out as a run's output, or as holding a key: {some(left, 12)}. "
+            "Copy to harness/task/ any that the evaluator needs."
+        )
+
+
+def _may_hold_a_key(path: Path) -> bool:
+    """harness/ is meant to be committed."""
+    is_settings = path.suffix in (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg")
+    return (
+        path.name.startswith(".env")
+        or path.suffix == ".env"
+        or (is_settings and bool(_KEY.search(path.read_bytes())))
+    )
 
 
 def _add_commands(draft: Draft, carried: Carried, evaluator: ast.Module, is_shinka: bool) -> None:
@@ -111,38 +128,61 @@ def _add_commands(draft: Draft, carried: Carried, evaluator: ast.Module, is_shin
         ]
 
 
-def _failure_scores(evaluator: ast.Module) -> list[float]:
+def _failure_scores(evaluator: ast.Module, draft: Draft) -> list[float]:
     """Zero, and any constant score that is below it or is given in an `except`."""
     nodes = nodes_of(evaluator)
     handled = {it for node in nodes if isinstance(node, ast.ExceptHandler) for it in nodes_of(node)}
+    constants = {
+        name: value
+        for it in evaluator.body
+        for name, value in _named_values(it)
+        if name.isidentifier()
+    }
     found = {0.0}
     for node in nodes:
-        for key, value in (
-            zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
-        ):
-            if getattr(key, "value", None) == "combined_score":
-                try:
-                    score = float(ast.unparse(value))
-                except ValueError:
-                    continue
-                found |= {score} if abs(score) < 1e150 and (score < 0 or node in handled) else set()
+        for value in (it for name, it in _named_values(node) if name == "combined_score"):
+            try:
+                score = float(ast.unparse(constants.get(ast.unparse(value), value)))
+            except ValueError:
+                if node in handled:
+                    draft.notes.append(
+                        f"Line {value.lineno} of the evaluator works out a score after an error. If "
+                        "that could beat the baseline, add it to `failure_scores` in goal.md."
+                    )
+                continue
+            found |= {score} if abs(score) < 1e150 and (score < 0 or node in handled) else set()
     return sorted(found)
 
 
+def _named_values(node: ast.AST) -> list[tuple[str, ast.expr]]:
+    """In `{"name": …}`, `f(name=…)`, `name = …` and `x["name"] = …`."""
+    places: list[tuple[ast.expr | None, ast.expr]] = []
+    if isinstance(node, ast.keyword):
+        return [(node.arg or "", node.value)]
+    if isinstance(node, ast.Dict):
+        places = list(zip(node.keys, node.values, strict=True))
+    elif isinstance(node, ast.Assign):
+        places = [(getattr(it, "slice", it), node.value) for it in node.targets]
+    elif isinstance(node, ast.AnnAssign) and node.value:
+        places = [(node.target, node.value)]
+    return [(str(getattr(at, "id", getattr(at, "value", ""))), it) for at, it in places]
+
+
 def _helpers_of(program: Path, evaluator: Path) -> set[str]:
-    """The task's own modules that the program imports. The evaluator is never one of them."""
+    """The task's own modules and packages that the program imports. The evaluator is never one."""
     found, pending = set[str](), [program] * (program.suffix == ".py")
     for path in pending:
         for node in nodes_of(_tree(path)):
             names = [it.name for it in node.names] if isinstance(node, ast.Import) else []
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            for name in (f"{it.partition('.')[0]}.py" for it in names):
-                if (
-                    name not in {*found, evaluator.name, program.name}
-                    and program.with_name(name).is_file()
-                ):
+            tops = filter(None, (it.partition(".")[0] for it in names))
+            for name in {it + ending for it in tops for ending in ("", ".py")} - found:
+                helper = program.with_name(name)
+                is_package = (helper / "__init__.py").is_file()
+                is_module = helper.suffix == ".py" and helper.is_file()
+                if (is_package or is_module) and helper not in (evaluator, program):
                     found.add(name)
-                    pending.append(program.with_name(name))
+                    pending += helper.rglob("*.py") if is_package else [helper]
     return found
 
 

@@ -72,7 +72,21 @@ def from_repository(root: Path, wishes: Wishes) -> Draft:
     draft.front |= {"wall": False} if wishes.no_wall else {}
     draft.front["limits"] = {"seconds": 600}
     _add_prose(draft, wishes, target)
+    _note_what_is_unseen(draft, [solution, *hidden, *shared])
     return draft
+
+
+def _note_what_is_unseen(draft: Draft, seen: Sequence[str]) -> None:
+    root = draft.root
+    modules = sorted(it.name for it in root.glob("*.py") if not _NOT_SOLUTIONS.fullmatch(it.name))
+    if unseen := [it for it in modules if it not in seen]:
+        draft.notes.append(
+            f"No sandbox sees {some(unseen)}. List what is needed under `shared` in goal.md."
+        )
+    if (root / "pyproject.toml").is_file() and not (root / "requirements.txt").is_file():
+        draft.notes.append(
+            "pyproject.toml's packages are not installed. Name them in requirements.txt."
+        )
 
 
 def _inside(root: Path, given: str) -> str:
@@ -117,12 +131,15 @@ def _own_scorer(draft: Draft, wishes: Wishes, shared: Sequence[str]) -> list[str
     """Returns the paths that its command names."""
     solution, command = draft.front["solution"], wishes.score or "harness/score.sh"
     draft.front |= {"run": wishes.run} if wishes.run else {}
-    draft.front["score"] = command
+    # A test runner's status says only that some test failed.
+    is_a_runner = re.match(r"make (?:test|check)\b|(?:python3? -m )?pytest\b", command)
+    draft.front["score"] = f"{command} || true" if is_a_runner else command
     if not wishes.run and not wishes.no_wall and not re.search(r"\.py:\w+$", command):
         _use_stand_ins(draft, "Give --run with a command that writes to out/")
     named = [
         os.path.normpath(it.partition(":")[0]) for it in re.findall(r"[\w./-][\w./:-]*", command)
     ]
+    named += ["Makefile", *_USUAL_TESTS] if "make" in named else []
     taken = [solution, "harness", "eval", ".", "..", *shared]
     paths = [
         it for it in dict.fromkeys(named) if not os.path.isabs(it) and (draft.root / it).exists()
@@ -164,7 +181,7 @@ def _by_cases(draft: Draft, wishes: Wishes) -> None:
         )
     draft.front["run"] = (
         "for CASE in eval/dev/*; do export CASE; "
-        f'cat "$CASE"/* | ({command}) > "out/${{CASE##*/}}"; done; true'
+        f'cat "$CASE"/* | ({command}) > "out/${{CASE##*/}}" || rm "out/${{CASE##*/}}"; done'
     )
     draft.front["score"] = "python3 harness/score_cases.py"
     draft.add_harness("score_cases.py", "score_cases.py")
@@ -212,7 +229,10 @@ def _add_prose(draft: Draft, wishes: Wishes, target: str) -> None:
         return
     draft.prose = split_front_matter(read_document(brief, MAX_GOAL))[2]
     draft.front |= {"minimise": True} if wishes.minimise else {}
-    draft.notes.append(f"goal.md begins from {brief.name}, which is not read again.")
+    draft.notes.append(
+        f"goal.md begins from {brief.name}, which is not read again. "
+        "Higher is better, unless it says `Lower is better.`"
+    )
     try:
         parse_goal(both := f"{draft.prose}\n\n{rules}")
         draft.prose = both

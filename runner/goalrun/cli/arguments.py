@@ -113,7 +113,7 @@ def _init_options() -> _Parser:
         help="an OpenEvolve or ShinkaEvolve task, or a brief",
     )
     add("--config", metavar="FILE", help="the task's settings")
-    add("--solution", metavar="PATH", help="the file or folder that may change")
+    add("--solution", metavar="PATH", action="append", help="the file or folder that may change")
     add("--tests", metavar="PATH", help="score by these pytest tests")
     add("--score", metavar="COMMAND", type=_text, help="score by a command of your own")
     add("--run", metavar="COMMAND", type=_text, help="how the solution is started")

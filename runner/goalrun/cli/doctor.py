@@ -26,8 +26,9 @@ _CONFINED = 'test "$(id -u)" != 0 && ! touch /probe && test "$(wc -l < /proc/net
 def doctor(arguments: Namespace) -> Result:
     root = arguments.root.resolve()
     settings = load_settings(root, flags_of(arguments))
-    goal = load_goal(root) if (root / "goal.md").is_file() else Goal()
-    vault = Vault(root)
+    is_campaign = (root / "goal.md").is_file()
+    goal = load_goal(root) if is_campaign else Goal()
+    vault = Vault(root if is_campaign else root / "campaign")  # a home folder holds the vault
     vault.prepare()
     checks: dict[str, Callable[[], str]] = {
         "docker": partial(_docker, vault, goal),

@@ -70,8 +70,13 @@ def _draft(root: Path, arguments: Namespace) -> Draft:
         return template.from_template(root, arguments.template)
     if source and is_task:
         return from_task(root, source, path(arguments.config), arguments.shared, arguments.no_wall)
+    solution, *more = arguments.solution or [None]
+    if more:
+        raise UsageError(
+            "There is one --solution. Put the files that may change in one folder, and name that."
+        )
     wishes = Wishes(
-        solution=arguments.solution,
+        solution=solution,
         tests=arguments.tests,
         score=arguments.score,
         run=arguments.run,

@@ -54,6 +54,7 @@ _HOW = {
     "rewrite_after": "a rewrite is rejected, unless a person allows one after {} cycles with no gain",
     "confirm": "waits for a person",
     "metric": "the scorer's line of that name is the composite",
+    "expects_errors": "the harness's score stands when a call through a stand-in raises",
     "failure_scores": "a trial that beats the baseline with exactly such a score has failed",
     "stand_in": "the scorer imports stand-ins, whose calls run in the solution's sandbox",
     "shared": "checksummed, and mounted read-only in every sandbox",

@@ -164,7 +164,14 @@ def _script_problems(root: Path, setting: str, command: str, goal: Goal) -> list
         return []
     script = words[0].removeprefix("./")
     seen = ["harness", *goal.scorers_own, *goal.shared] * (setting != "generate") or ["harness"]
-    if not any(is_within(script, it) for it in seen):
+    if setting == "score" and is_within(script, goal.solution):
+        if goal.wall:
+            return [
+                f"`score` runs {script}, which is the solution, so a trial could print any score. Have "
+                "`run` start it and write its result to out/ for a scorer in harness/ to measure, or "
+                "set `wall: false` to trust what it prints."
+            ]
+    elif not any(is_within(script, it) for it in seen):
         return [
             f"`{setting}` runs {script}, which its sandbox does not see. Move it into harness/."
         ]

@@ -132,6 +132,7 @@ class Goal(Struct, frozen=True):
     score: str = "harness/score.sh"
     metric: str | None = None
     failure_scores: tuple[float, ...] = ()
+    expects_errors: bool = False
     stand_in: bool = False
     scorer_only: tuple[str, ...] = ()
     shared: tuple[str, ...] = ()

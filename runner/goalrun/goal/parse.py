@@ -34,7 +34,10 @@ _WANTS_LESS = re.compile(
     r"(?<!while )(?<!not )\bminimi[sz]|\bas (?:low|small|fast) as\b|"
     r"^(?:goal: )?(?:reduce|lower|decrease)\b(?! is)|\b(?:lower|fewer|less)\b.{0,12}\bbetter|"
     r"(?:^|\blowest (?:\S+ )?)\S*(?:loss|error|bpb|rmse|mse|mae|latency)\b(?!\W*\w+ \w+ \w+)|"
-    r"\blowest (?:cost|score)",
+    r"\blowest (?:cost|score)|^(?:goal: )?(?:cut|shrink|shorten|speed up)\b|"
+    r"\b(?:get|bring|drive|push|force)\b.{1,50}\bdown\b|"
+    r"\bmake\b.{1,50}\b(?:faster|quicker|smaller|shorter|cheaper)\b|"
+    r"\b(?:score|metric|composite) is (?:\S+ ){0,4}(?:(?:run)?time|latency|loss|error|cost|size)\b",
     re.IGNORECASE,
 )
 _POSITIVE = re.compile(

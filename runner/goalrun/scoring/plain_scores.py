@@ -9,6 +9,10 @@ _NAMED = re.compile(
     rf" *[:=]\s*(?P<value>{_NUMBER})",
     re.IGNORECASE,
 )
+_TEST_SUMMARY = re.compile(
+    r"=* ?(?:\d{1,9} (?:tests? )?(?:x?passed|x?failed|errors?|skipped|deselected|warnings?)[,;.]? ?){1,9}"
+    r"(?:in [\d.]{1,12}s(?: \([\d:]{1,12}\))?)?(?: =*)?"
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _USUAL_NAMES = ("composite", "combinedscore", "finalscore", "score")
 _LONGEST_LINE = 300
@@ -34,6 +38,8 @@ def plain_line(
     stated = _key(metric) if metric and _key(metric) not in _USUAL_NAMES else None
     known = {_key(name) for name, _ in pairs}
     if not (key := next((it for it in (stated, *_USUAL_NAMES) if it in known), None)):
+        if not marked and (summaries := list(filter(_TEST_SUMMARY.fullmatch, lines))):
+            return _tests_passed(summaries)
         if is_bare and not marked:
             return {"composite": _value(lines[-1])}
         if not printed:
@@ -53,6 +59,18 @@ def plain_line(
     # Only METRIC lines are meant for a reader. Any other could be an answer.
     others = ", ".join(f"{other} {it:g}" for other, it in marked if _key(other) != key)
     return {"categories": {name.lower(): value}, "composite": value, "feedback": others}
+
+
+def _tests_passed(summaries: list[str]) -> dict[str, Any]:
+    """A count, since a share would rise when failing tests are made to vanish."""
+    if len(summaries) > 1:
+        raise AmbiguousScoreError("printed several counts of tests, and there must be one")
+    counts = {
+        word: int(count) for count, word in re.findall(r"(\d+) (?:tests? )?(\w+)", summaries[0])
+    }
+    passed = counts.get("passed", 0)
+    failing = sum(counts.get(it, 0) for it in ("failed", "error", "errors"))
+    return {"categories": {"passed": passed}, "composite": passed, "failingCount": failing}
 
 
 def _key(name: str) -> str:

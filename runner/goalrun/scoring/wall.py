@@ -24,6 +24,7 @@ from goalrun.sandbox.base import (
     SandboxLostError,
 )
 from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
+from goalrun.sandbox.inside.stand_ins import RAISED
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
 from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Rig, Watcher
@@ -311,15 +312,29 @@ class Wall:
                 raise BadScoreLineError(how_it_ended(scorer, self._goal.limits))
             if len(scorer.stdout) == MAX_STDOUT:
                 raise BadScoreLineError(f"printed over {MAX_STDOUT // 2**20} MiB on stdout")
-            return parse_score_line(scorer.stdout, self._goal.metric or self._goal.bar.metric)
+            printed, raised = scorer.stdout, b""
+            if self._linked and self._stand_ins:
+                printed, _, raised = printed.rpartition(RAISED)
+            score = parse_score_line(printed, self._goal.metric or self._goal.bar.metric)
+            # A harness that skips the calls that raise would reward raising on the hard ones.
+            is_counted = score.cases is not None or score.failing_count is not None
+            if raised and not is_counted and not self._goal.expects_errors:
+                return Failure(f"{_SWALLOWED}\n{readable(raised)}")
+            return score
         except DeclaredFailureError as error:
             return Failure(str(error))
         except BadScoreLineError as error:
             return Failure(
                 f"the scorer {error}",
                 in_scorer=True,
-                scorer_log=readable(scorer.stdout, scorer.stderr),
+                scorer_log=readable(scorer.stdout.removesuffix(RAISED), scorer.stderr),
             )
+
+
+_SWALLOWED = (
+    "it raised, and the harness gave a score all the same. If the harness is meant to judge "
+    "exceptions, its owner can set `expects_errors: true` in goal.md"
+)
 
 
 def _failure(subject: str, outcome: Outcome, limits: Limits) -> Failure:

@@ -70,7 +70,7 @@ TRENDS = [
 TIME_LIMITS = [
     _time_limit(rf"(?:<= )?{_DURATION}(?: ?/ ?| (?:per|for each|each|a|for a) ){_JOB}\b"),
     _time_limit(
-        rf"(?:\b(?:each|every|a|per)[ -]{_JOB}:? (?:[a-z]+ ){{0,5}}|"
+        rf"(?:\b(?:each|every|a|per)[ -]{_JOB}:? (?:[a-z]+ ){{0,6}}|"
         rf"^(?:trial|experiment) (?:time )?(?:limit|timeout|budget): |^timeout: )(?:<=? )?{_DURATION}"
     ),
 ]

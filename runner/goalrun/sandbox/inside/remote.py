@@ -70,6 +70,8 @@ def _module(path: str, name: str, _load: int) -> ModuleType:
 
 def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named: Any) -> bytes:
     reply: tuple[str, Any]
+    given = {**dict(enumerate(args)), **named} if how == "call and compare" else {}
+    before = {place: wire.encode(it) for place, it in given.items()}
     try:
         loaded = _module(*module)
         if how == "load":
@@ -81,7 +83,7 @@ def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named:
                     if callable(it) and not isinstance(it, type)
                 ],
             )
-        elif how == "call":
+        elif how.startswith("call"):
             reply = ("value", getattr(loaded, name)(*args, **named))
         elif not hasattr(loaded, name) or isinstance(member := getattr(loaded, name), ModuleType):
             reply = ("missing", None)  # a submodule has a stand-in of its own
@@ -99,9 +101,10 @@ def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named:
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     try:
-        return wire.encode(reply)
+        changes = {place: it for place, it in given.items() if wire.encode(it) != before[place]}
+        return wire.encode(("changed", (changes, *reply)) if changes else reply)
     except wire.WireError as error:
-        return wire.encode(("stuck", str(error)))
+        return wire.encode(("class", None) if how == "offer" else ("stuck", str(error)))
 
 
 def _lineage(kind: type) -> list[str]:

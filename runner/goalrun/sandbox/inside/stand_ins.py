@@ -25,6 +25,7 @@ NOTES = "/tmp/.goalrun"
 CANNOT_CROSS = (
     "Only plain data crosses the wall. If the harness needs more, set `wall: false` in goal.md"
 )
+RAISED = b"\n\0raised\0"  # follows the harness's output, with the solution's first exception
 _DOOR = f"{NOTES}/door"
 _loads = itertools.count()
 
@@ -57,6 +58,10 @@ def host(start: Callable[[], None], spawn: Spawn, channel: socket.socket) -> NoR
         with open(f"{NOTES}/stuck", "rb") as note:
             os.write(1, b"\0" + note.read(4000).replace(b"\0", b""))
         sys.exit(SOLUTION_AT_FAULT)
+    if status == 0:
+        os.write(1, RAISED)  # always, so that the last one is never the solution's text, echoed
+        with contextlib.suppress(FileNotFoundError), open(f"{NOTES}/raised", "rb") as note:
+            os.write(1, note.read(4000).replace(b"\0", b"") + b"\n")
     sys.exit(status if status >= 0 else 128 - status)
 
 
@@ -113,18 +118,32 @@ def _ask(
     if not _line or _line.pid != os.getpid():
         _line = _Line()
     kind, value = _line.exchange((module, name, how, args, named))
+    if kind == "changed" and how == "call and compare":
+        try:
+            changes, kind, value = value
+            for place, changed in changes.items():
+                _copy_back(args[place] if type(place) is int else named[place], changed)
+        except (TypeError, ValueError, LookupError, AttributeError):
+            _give_up(f"{name} changed an argument in a way that cannot be copied. {CANNOT_CROSS}")
     if kind == "stuck":
         _give_up(f"{name}: {value}. {CANNOT_CROSS}")
-    if kind == "class":
-        _give_up(f"the harness uses its class {name}. {CANNOT_CROSS}")
     if kind == "raised":
         if not (type(value) is tuple and list(map(type, value)) == [list, str, str]):
             _give_up("it sent a malformed reply")
         _note("raised", value[2])
         raise _error_type(tuple(map(str, value[0][-20:])))(value[1])
-    if how == "call":
-        _note("answered")
     return kind, value
+
+
+def _copy_back(ours: Any, theirs: Any) -> None:
+    if isinstance(ours, tuple):
+        for pair in zip(ours, theirs):
+            _copy_back(*pair)
+    elif isinstance(ours, (dict, set)):
+        ours.clear()
+        ours.update(theirs)
+    elif isinstance(ours, list) or (hasattr(ours, "ndim") and ours.ndim and ours.flags.writeable):
+        ours[:] = theirs
 
 
 @functools.cache
@@ -148,22 +167,51 @@ class _Function:
         self._module, self.__name__ = module, name
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        return _ask(self._module, self.__name__, "call", args, named)[1]
+        # Not by default: the solution could rewrite the problem that its answer is checked against.
+        how = "call and compare" if os.environ.get("GOALRUN_COPY_BACK") else "call"
+        return _ask(self._module, self.__name__, how, args, named)[1]
 
 
-def become(namespace: dict[str, Any], path: str, functions: list[str]) -> None:
-    """All that a stand-in does when it is imported, run or executed. `functions` are the baseline's."""
+class _Unusable(type):
+    """What `import *` gives for a class or an object, which the harness may never use."""
+
+    def _refuse(cls, *args: Any, **named: Any) -> NoReturn:
+        _give_up(f"the harness uses its class or object {cls.__name__}. {CANNOT_CROSS}")
+
+    __call__ = __instancecheck__ = __getitem__ = __iter__ = _refuse
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        if name.startswith(("_", "pytest")):  # a test runner is looking it over
+            raise AttributeError(name)
+        cls._refuse()
+
+    def __init__(cls, name: str, bases: tuple[type, ...], members: object) -> None:
+        if bases:
+            cls._refuse()
+
+
+def become(namespace: dict[str, Any], path: str, public: list[str]) -> None:
+    """All that a stand-in does when it is imported, run or executed. `public` are the baseline's names."""
     if (name := namespace.get("__name__", "")) == "__main__":
         sys.exit(_run_as_script(path))
     module = (path, name, next(_loads))
-    public = _ask(module, "", "load")[1]
-    names = [it for it in public if type(it) is str] if type(public) is list else []
+    found = _ask(module, "", "load")[1]
+    functions = [it for it in found if type(it) is str] if type(found) is list else []
 
-    def member(name: str) -> Any:
+    def member(name: str, how: str = "get") -> Any:
+        if name == "__all__":
+            for it in public:
+                with contextlib.suppress(AttributeError):
+                    namespace[it] = namespace[it] if it in namespace else member(it, "offer")
+            return [it for it in public if it in namespace and not it.startswith("_")]
         # The import system and test runners look for these, and would obey them.
         if name.startswith(("__", "pytest_", "_pytest")) and name != "__version__":
             raise AttributeError(name)
-        kind, value = _ask(module, name, "get")
+        kind, value = _ask(module, name, how)
+        if kind == "class" and how == "offer":
+            return _Unusable(name, (), {})
+        if kind == "class":
+            _give_up(f"the harness uses its class {name}. {CANNOT_CROSS}")
         if kind == "missing":
             raise AttributeError(f"module {module[1]!r} has no attribute {name!r}")
         if kind == "error" and type(value) is list:
@@ -172,7 +220,7 @@ def become(namespace: dict[str, Any], path: str, functions: list[str]) -> None:
 
     namespace["__getattr__"] = member
     # For `import *` and exec(). A new name could replace one of the harness's own.
-    namespace.update({it: _Function(module, it) for it in functions if it in names})
+    namespace.update({it: _Function(module, it) for it in public if it in functions})
 
 
 def _run_as_script(path: str) -> int:
@@ -205,7 +253,8 @@ def _run_as_script(path: str) -> int:
         ):  # never over one of the harness's inputs
             with open(name, "wb") as result:
                 result.write(written[name])
-    _note("raised" if status else "answered", f"it exited with status {status}")
+    if status:
+        _note("raised", f"it exited with status {status}")
     return status if status >= 0 else 128 - status
 
 

@@ -8,10 +8,16 @@ def meaning(data):
     text = data.decode("utf-8-sig", "surrogateescape")
     try:
         value = json.loads(text)
+        return value.split() if isinstance(value, str) else typed(value)  # quotes do not count
     except (ValueError, RecursionError):
         return text.split()
-    # Wrapped, so that true is not 1. Quotes around a text do not count.
-    return value.split() if isinstance(value, str) else (isinstance(value, bool), value)
+
+
+def typed(value):
+    """So that true is not 1."""
+    if isinstance(value, dict):
+        return {name: typed(it) for name, it in value.items()}
+    return tuple(map(typed, value)) if isinstance(value, list) else {(type(value) is bool, value)}
 
 
 def is_right(case):

@@ -1,4 +1,4 @@
-"""The share of pytest's tests that pass. One that is skipped, or cannot be collected, has not.
+"""The share of pytest's tests that pass. One that is skipped or expected to fail has not.
 
 score_tests.py SOLUTION TESTS…
 """
@@ -14,6 +14,7 @@ SHOW_MESSAGES = (
     False  # a failed assertion quotes the expected value, and the proposer would hear it
 )
 RAISED = Path("/tmp/.goalrun/raised")  # the solution's first exception, as the stand-ins saw it
+NEW_MODULES = "Tests see a new module only after `goalrun epoch --from-working --reason TEXT`."
 
 
 class Recorder:
@@ -39,9 +40,10 @@ class Recorder:
         name = self.names[item.nodeid]
         if call.excinfo:
             self.passed[name] = False
-            self.why.setdefault(
-                name, call.excinfo.exconly() if SHOW_MESSAGES else call.excinfo.typename
-            )
+            why = call.excinfo.exconly() if SHOW_MESSAGES else call.excinfo.typename
+            if isinstance(call.excinfo.value, ModuleNotFoundError):
+                why = f"{call.excinfo.exconly()}. {NEW_MODULES}"
+            self.why.setdefault(name, why)
 
     def pytest_runtest_logreport(self, report):
         name = self.names[report.nodeid]
@@ -57,6 +59,7 @@ def score(solution, *tests):
     paths = [os.getcwd(), str(solution if is_a_root else solution.parent)]
     sys.path += paths
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *paths]))
+    os.environ["GOALRUN_COPY_BACK"] = "1"  # a test may look at what a call did to its arguments
     recorder = Recorder()
     pytest.main(
         ["-q", "-p", "no:cacheprovider", "-o", "addopts=", "--tb=short", *tests], [recorder]
@@ -65,7 +68,10 @@ def score(solution, *tests):
     if recorder.broken and raised:
         return {"failure": f"it cannot be imported\n{raised}"}
     if recorder.broken or not recorder.passed:
-        sys.exit("pytest could not collect the tests.")
+        sys.exit(
+            "pytest could not collect the tests. If they import something that the solution does not "
+            "have yet, add a stub of it. If they lack a package, name it in requirements.txt."
+        )
     failing = [name for name, it in recorder.passed.items() if not it]
     return {
         "composite": 1 - len(failing) / len(recorder.passed),

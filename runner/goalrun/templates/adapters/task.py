@@ -46,8 +46,6 @@ def fail(reason):
 
 
 def succeed(score, feedback):
-    if (NOTES / "raised").exists() and not (NOTES / "answered").exists():
-        fail("every call of it failed")  # whatever number the evaluator made of that
     if not is_number(score) or not math.isfinite(score):
         fail("the evaluator gave no finite score")
     _finish({"composite": float(score), "feedback": feedback})
