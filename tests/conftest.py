@@ -65,6 +65,17 @@ def calls_project(new_project):
 
 
 @pytest.fixture
+def page():
+    """A tab of a headless Chromium that can reach loopback alone."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[only_loopback]).new_page()
+
+
+@pytest.fixture
 def server(monkeypatch):
     with ModelServer() as running:
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)

@@ -33,14 +33,14 @@ def ui(arguments: Namespace) -> Result:
     os.environ.update(tracking.environment(campaign))  # before MLflow is imported
     from mlflow.exceptions import MlflowException
 
-    from goalrun.records.mlflow_export import export
+    from goalrun.records.mlflow_export import export, page_of
 
     try:
         experiment = export(campaign)
     except MlflowException as error:
         raise EnvironmentFaultError(f"MLflow cannot be brought up to date: {error}") from None
-    # MLflow's own first page shows no runs.
-    page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    assert experiment
+    page = page_of(experiment)
     if (uri := tracking.tracking_uri(campaign)).startswith("http"):
         return Result({"url": uri.rstrip("/") + page}, uri.rstrip("/") + page)
     port = _free_port(arguments.port)

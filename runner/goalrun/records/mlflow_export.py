@@ -1,11 +1,12 @@
 """The exporter process: one MLflow run for each epoch, with a child run for each cycle.
 
 It exports whenever a byte arrives on stdin, now and then while a job runs, and once more when stdin
-closes. MLflow itself records
-how far the export has got, so an export can stop anywhere and be repeated without duplicates.
+closes. MLflow itself records how far the export has got, so an export can stop anywhere and be repeated
+without duplicates.
 """
 
 import hashlib
+import json
 import os
 import re
 import select
@@ -27,9 +28,14 @@ from goalrun.records.history import Cycle, Trial
 from goalrun.records.mlflow_traces import Traces
 from goalrun.records.provenance import provenance
 from goalrun.scoring.score_line import Score
+from goalrun.text import clip, fenced, printable
 
 _KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
 _RETRY_SECONDS, _LIVE_SECONDS = 30, 10
+_MAX_TAG = 1000  # characters; servers refuse a long one
+# MLflow's own first page shows no runs, and its own columns show no scores.
+_VIEW = "goalrun"
+_COLUMNS = ["metrics.`composite`", "tags.`status`", "tags.`hypothesis`"]
 
 
 class Export:
@@ -107,11 +113,14 @@ class Export:
         campaign = self._campaign
         assert self._history.opened
         name = f"{campaign.root.name}-{self._history.opened.campaign[:8]}"
+        tag, view = f"mlflow.sharedViewState.{_VIEW}", json.dumps({"selectedColumns": _COLUMNS})
         if found := self._client.get_experiment_by_name(name):
+            if tag not in found.tags:  # the printed link needs it
+                self._client.set_experiment_tag(found.experiment_id, tag, view)
             return str(found.experiment_id)
         served = tracking.tracking_uri(campaign).startswith(("http", "databricks"))
         artifacts = None if served else (campaign.state / "mlartifacts").as_uri()
-        return self._client.create_experiment(name, artifacts)
+        return self._client.create_experiment(name, artifacts, {tag: view})
 
     def _run(
         self, name: str, began: float, tags: dict[str, str], trial: int = 0, may_exist: bool = True
@@ -129,10 +138,15 @@ class Export:
         self, cycle: Cycle, epoch: Baselined, parent: str, totals: dict[str, float], may_exist: bool
     ) -> None:
         trial = self._history.best_of(cycle)
+        verdict, hypothesis = (
+            clip(printable(it), _MAX_TAG) for it in (outcome_in_words(trial), trial.hypothesis)
+        )
         tags = {
             "status": str(trial.status),
-            "verdict": outcome_in_words(trial),
-            "hypothesis": trial.hypothesis,
+            "verdict": verdict,
+            "hypothesis": hypothesis,
+            # The page cuts tags short. It shows this whole, but as Markdown.
+            "mlflow.note.content": fenced(f"Trial {trial.number}: {verdict}\n{hypothesis}"),
         }
         run = self._run_of(cycle, epoch, parent, may_exist)
         self._traces.export(cycle, run, may_exist)
@@ -150,7 +164,7 @@ class Export:
             [RunTag(name, value) for name, value in tags.items()],
         )
         for name, text in {
-            "change.diff": self._campaign.diff_of(trial),
+            "diff.txt": self._campaign.diff_of(trial),  # MLflow shows no file named *.diff
             "log.txt": "\n".join(filter(None, [trial.reason, trial.log])),
         }.items():
             if text:
@@ -205,6 +219,11 @@ def _probed(trial: Trial) -> dict[str, float]:
 
 def _metrics(values: dict[str, float], cycle: Cycle) -> list[Metric]:
     return [Metric(name, value, _ms(cycle.ended), cycle.number) for name, value in values.items()]
+
+
+def page_of(experiment: str) -> str:
+    query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
+    return f"/#/experiments/{experiment}/runs?{query}"
 
 
 def export(campaign: Campaign) -> str | None:

@@ -36,8 +36,14 @@ def svg_of(draw: Callable[[Axes], None], across: str) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
         if len(lines := axes.get_lines()) > 1:
             labels = [str(it.get_label()) for it in lines]
+            columns = 4 if max(map(len, labels)) < 12 else 3
             figure.legend(
-                lines, labels, loc="outside upper left", ncols=4, columnspacing=1, handlelength=1.4
+                lines,
+                labels,
+                loc="outside upper left",
+                ncols=columns,
+                columnspacing=1,
+                handlelength=1.4,
             )
         figure.savefig(
             text := io.StringIO(),
@@ -126,5 +132,8 @@ def complexity(axes: Axes, cycles: Sequence[Cycle], creeps: Sequence[tuple[Cycle
         color=_BLUE,
         linewidth=2,
     )
+    axes.set_ylim(bottom=0)
+    axes.set_ylabel("size of the best solution")
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     for start, end in creeps:
         axes.axvspan(start.number, end.number, color=_ORANGE, alpha=0.15, linewidth=0)

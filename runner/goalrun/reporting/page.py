@@ -109,11 +109,14 @@ def _charts(history: History, cycles: Sequence[Cycle], bar: float | None) -> Ite
         yield _Chart("Categories", drawn, note)
     creeps = list(_creeps(history, cycles))
     note = " ".join(
-        f"It grew from {a.after.complexity} to {b.after.complexity} in cycles {a.number} to {b.number}, while the score was flat."
+        f"It grew from {a.after.complexity} to {b.after.complexity} "
+        f"in cycles {a.number} to {b.number}, while the score was flat."
         for a, b in creeps[-3:]
     )
     drawn = charts.svg_of(partial(charts.complexity, cycles=cycles, creeps=creeps), "cycle")
-    yield _Chart("Complexity", drawn, note or "The size of the best solution.", bool(creeps))
+    yield _Chart(
+        "Complexity", drawn, note or "It has not grown while the score was flat.", bool(creeps)
+    )
 
 
 def _creeps(history: History, cycles: Sequence[Cycle]) -> Iterator[tuple[Cycle, Cycle]]:
