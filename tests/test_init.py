@@ -149,6 +149,14 @@ def test_no_answer_passes_for_an_input_and_no_crash_for_an_answer(new_project):
     assert project.attempt("pass")["best"]["composite"] == 1
 
 
+def test_a_table_of_cases_as_a_spreadsheet_saves_it(new_project):
+    project = new_project()
+    project.write("main.py", "import json; print(*json.loads(input()))")
+    project.write("cases.csv", "\ufeffx , Expected,\r\n1,x,\r\n2,x,\r\n")
+    project.ok("init", "--cases", "cases.csv", "--answers", "expected")
+    assert project.ok("start")["best"]["composite"] == 1
+
+
 LAYOUTS = {
     "flat": ("{n}.in", "{n}.out", "*.out"),
     "words": ("input_{n}.txt", "expected_{n}.txt", "expected*"),

@@ -50,7 +50,7 @@ def read(path: Path) -> DataFile:
 def _table(suffix: str, rows: list[list[str]]) -> DataFile:
     header, *records = [row for row in rows if "".join(row).strip()] or [[]]
     if len(header) == 1 and any(mark in header[0] for mark in ";\t|"):
-        raise UnreadableError("its columns are not separated by commas")
+        raise UnreadableError("its columns are not separated by commas, as those of a .csv must be")
     if len(set(header)) < len(header) or any(len(row) != len(header) for row in records):
         raise UnreadableError("its first line must name each column once, and each row fill them")
     return DataFile(suffix, [dict(zip(header, row, strict=True)) for row in records], header)

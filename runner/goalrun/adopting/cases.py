@@ -148,7 +148,13 @@ def _rows(source: Path, given: Sequence[str] | None) -> dict[str, _Case]:
         raise UsageError(
             f"{source} must be a folder, or CSV, JSON or JSON Lines with a record for each case."
         )
-    fields = answer_patterns(given, source, list(records[0]))
+    if source.suffix.lower() in (".csv", ".tsv"):
+        names = {it: it.strip() for it in records[0] if any(row[it] or it for row in records)}
+        if len(set(names.values())) == len(names):
+            records = [{tidy: row[it] for it, tidy in names.items()} for row in records]
+    spelt = {it.lower(): it for it in records[0]} | {it: it for it in records[0]}
+    asked = answer_patterns(given, source, list(records[0]))
+    fields = [spelt.get(it) or spelt.get(it.lower(), it) for it in asked]
     return {f"row-{n:05}": _from_record(it, fields, f"row {n}") for n, it in enumerate(records, 1)}
 
 
