@@ -31,6 +31,9 @@ def test_the_tables_hold_every_trial_and_cycle(worked):
     assert worked.sql(query)[2:] == [(2, 0.25, 3, None, 0), (3, 1, 0, None, 1)]
     with duckdb.connect(worked.root / ".goalrun/results.duckdb", read_only=True) as file:
         assert file.execute(HISTORY).fetchall() == worked.sql(HISTORY)
+        # DuckDB 1.0 cannot read a list column whose elements have no storage.
+        stored = "SELECT count(*) FROM pragma_storage_info('trials') WHERE column_name = 'stages'"
+        assert file.execute(f"{stored} AND segment_type = 'DOUBLE'").fetchone() == (1,)
 
 
 def test_a_query_cannot_change_the_record_and_always_gives_json(worked):

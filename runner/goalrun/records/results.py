@@ -121,6 +121,8 @@ TABLES = {
 
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "DROP", "ALTER")
 
+_PADDED_EVERY = 100_000  # rows; a row group has 122,880
+
 Row = Sequence[object]
 Item = TypeVar("Item")
 
@@ -165,7 +167,10 @@ class Results:
         try:
             # The old storage version is the one that DuckDB 1.x clients can open.
             self._database.execute(f"ATTACH '{quoted}' AS file (STORAGE_VERSION 'v1.0.0')")
-            self._database.execute("COPY FROM DATABASE memory TO file")
+            self._database.execute("COPY FROM DATABASE memory TO file (SCHEMA)")
+            for table in TABLES:
+                ((rows,),) = self._database.execute(f"SELECT count(*) FROM {table}").fetchall()
+                self._database.execute(_copying(table, rows))
         except duckdb.Error as error:
             raise OSError(str(error)) from None
         finally:
@@ -213,6 +218,24 @@ class Results:
                 f"INSERT INTO {table} SELECT unnest(it) FROM (SELECT unnest(from_json(?, ?)) AS it)",
                 [msgspec.json.encode(value).decode() for value in (objects, [columns])],
             )
+
+
+def _copying(table: str, rows: int) -> str:
+    """DuckDB 2 writes a list or map column with no element in a way that 1.0 cannot read.
+
+    A row with an element in each, written into every row group and then deleted, prevents that.
+    """
+    columns = TABLES[table]
+    filled = {"]": "[0]", ")": "MAP {'': 0}"}
+    padding = ", ".join(f"{filled.get(kind[-1], 'NULL')}::{kind}" for kind in columns.values())
+    parts = (
+        f"(FROM {table} LIMIT {_PADDED_EVERY} OFFSET {start}) UNION ALL SELECT {padding}"
+        for start in range(0, rows + 1, _PADDED_EVERY)
+    )
+    return (
+        f"INSERT INTO file.{table} {' UNION ALL '.join(parts)};"
+        f"DELETE FROM file.{table} WHERE {next(iter(columns))} IS NULL"
+    )
 
 
 def _declared(columns: dict[str, str]) -> str:
