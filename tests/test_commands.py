@@ -41,9 +41,9 @@ def test_check_gives_null_for_what_is_unstated_and_says_what_that_costs(project)
         ({"solution": "absent"}, "absent, does not exist"),
         ({"solution": "harness/score.py"}, "freezes"),
         ({"score": None}, "harness/score.sh does not exist"),
-        ({"score": "python3 evaluate.py"}, "sees only harness/"),
+        ({"score": "python3 evaluate.py"}, "Move it into harness/"),
         ({"scorer_only": ["eval/dev/lables"]}, "does not exist"),
-        ({"scorer_only": ["solution"]}, "Only eval/ and harness/"),
+        ({"scorer_only": ["solution"]}, "apart from the solution"),
     ],
 )
 def test_a_campaign_that_cannot_work_is_refused_before_it_starts(project, front, expected):
@@ -131,7 +131,7 @@ def test_an_unedited_solution_with_no_proposer_gets_the_brief(project):
         (["seal", "dev"], "--answers"),
         (["seal", "dev", "--answers", "absent"], "not a folder"),
         (["restore", "99"], "not a trial"),
-        (["ui"], "nothing to show"),
+        (["ui"], "goalrun cycle"),
     ],
 )
 def test_bad_usage_exits_2_with_one_json_error(project, words, expected):

@@ -15,6 +15,12 @@ class _Start:
     trials: int
 
 
+def _rate(per_second: float) -> str:
+    if per_second < 0.1:
+        return f"{duration(1 / per_second)} a trial"
+    return f"{per_second:.{0 if per_second >= 10 else 1}f} trials/s"
+
+
 class Pace:
     def __init__(self, campaign: Campaign) -> None:
         self._campaign, self._history = campaign, campaign.history
@@ -37,7 +43,8 @@ class Pace:
         ]
         if start := self._start:
             seconds = max(1e-3, time.monotonic() - start.time)
-            parts.append(f"{(history.trial_count - start.trials) / seconds:.3g} trials/s")
+            if (done := history.trial_count - start.trials) > 0:
+                parts.append(_rate(done / seconds))
             parts += self._time_left(start, seconds)
         if history.tokens:
             parts.append(

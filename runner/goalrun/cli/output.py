@@ -14,6 +14,8 @@ from decimal import Decimal
 
 from goalrun.text import printable
 
+_PACE = " · %s"  # ends a message whose last argument is the campaign's `Pace`
+
 
 @dataclass(frozen=True)
 class Result:
@@ -30,10 +32,14 @@ class Progress(logging.Handler):
         self._live = sys.stderr.isatty()
         self._passing = False
         self._last_shown = 0.0
+        self._pace: object = None
         self.recent: deque[str] = deque(maxlen=500)
 
     def emit(self, record: logging.LogRecord) -> None:
         is_passing = record.levelno <= logging.DEBUG
+        has_pace = str(record.msg).endswith(_PACE)
+        if has_pace and isinstance(record.args, tuple):
+            self._pace = record.args[-1]
         is_hidden = self._live and not self._passing
         if (
             is_passing
@@ -42,6 +48,8 @@ class Progress(logging.Handler):
         ):
             return
         message = printable(record.getMessage())
+        if is_passing and self._pace and not has_pace:
+            message += printable(_PACE % self._pace)  # it stays in view while a model thinks
         self._last_shown = record.created if is_passing else self._last_shown
         if not is_passing:
             self.recent.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
@@ -50,7 +58,10 @@ class Progress(logging.Handler):
         elif self._live:
             self.clear()
             width = shutil.get_terminal_size().columns - 1
-            print(" ".join(message.split())[:width], end="", file=sys.stderr, flush=True)
+            line = " ".join(message.split())
+            if has_pace and len(line) > width:
+                line = printable(str(self._pace))
+            print(line[:width], end="", file=sys.stderr, flush=True)
             self._passing = True
         else:
             print(message, file=sys.stderr, flush=True)

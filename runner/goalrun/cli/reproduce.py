@@ -26,12 +26,15 @@ def verify(arguments: Namespace) -> Result:
 def replay(arguments: Namespace) -> Result:
     with controlling(open_started(arguments)) as controller:
         done = replaying.replay(controller)
-    text = (
-        f"{done.cycles} cycles and {done.trials:,} trials came out the same, with no model called."
-    )
+    history, counts = controller.history, f"cycles: {done.cycles:,}, trials: {done.trials:,}"
+    text = f"The replay gave the same history ({counts}), with no model called."
     if done.difference:
-        noise = " This campaign's scores vary from run to run." * controller.history.is_noisy
-        text += f" Then it differed. {done.difference}{noise}"
+        noise = " This campaign's scores vary from run to run." * history.is_noisy
+        text = (
+            f"The replay differs. {done.difference}{noise}\nUntil then it was the same ({counts})."
+        )
+    if history.epochs[1:]:
+        text += "\nEarlier epochs were not replayed, since their frozen files have been replaced."
     return Result(
         {"ok": not done.difference, **dataclasses.asdict(done)}, text, int(bool(done.difference))
     )

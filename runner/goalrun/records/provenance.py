@@ -1,6 +1,7 @@
 """Everything that decided one trial's score."""
 
 from goalrun.records.history import History, Trial
+from goalrun.text import show_size
 
 
 def provenance(trial: Trial, history: History) -> dict[str, object]:
@@ -13,13 +14,17 @@ def provenance(trial: Trial, history: History) -> dict[str, object]:
         "frozen_files": epoch.frozen,
         "sandbox": epoch.sandbox,
         "image": epoch.image,
-        "limits": ", ".join(f"{name} {value:.15g}" for name, value in epoch.limits.items()),
+        "limits": ", ".join(f"{name} {_amount(name, it)}" for name, it in epoch.limits.items()),
         "seeds": ", ".join(map(str, trial.seeds)),
         "operator": trial.origin.operator,
         "model": trial.origin.model,
         "scoring_model": epoch.model,
     }
     return {name: it for name, it in found.items() if it not in (None, "")}
+
+
+def _amount(name: str, value: float) -> str:
+    return show_size(int(value)) if name in ("memory", "disk", "output") else f"{value:.15g}"
 
 
 def reply_for(trial: Trial, history: History) -> str | None:

@@ -17,7 +17,14 @@ from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import Goal
 from goalrun.records.history import History
 from goalrun.records.journal import Anchor, Journal
-from goalrun.reproducing.checks import Findings, Load, check_snapshots, rescore, stored_names
+from goalrun.reproducing.checks import (
+    Findings,
+    Load,
+    check_snapshots,
+    rescore,
+    stored_names,
+    unbroken,
+)
 from goalrun.reproducing.verifying import frozen_epoch
 from goalrun.scoring.stand_ins import modules_of
 from goalrun.settings import Settings
@@ -29,6 +36,7 @@ from goalrun.text import printable, show_size
 
 FORMAT = 1
 _MAX_BYTES = 4 * 2**30
+_DAMAGE = (KeyError, EOFError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError)
 
 
 class _Contents(msgspec.Struct):
@@ -45,14 +53,13 @@ def export(campaign: Campaign, path: Path) -> Anchor:
     contents = _Contents(FORMAT, anchor, frozen.public_files, frozen.has_split("dev/answers"))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("bundle.json", msgspec.json.encode(contents))
-        lines = campaign.journal.path.read_bytes().split(b"\n")[
-            : anchor.lines
-        ]  # a run may have added more
+        # A run may have added more.
+        lines = campaign.journal.path.read_bytes().split(b"\n")[: anchor.lines]
         bundle.writestr("journal.jsonl", b"\n".join(lines) + b"\n")
         for name in contents.frozen:
             if not any(is_within(name, it) for it in large):
                 bundle.writestr(f"campaign/{name}", (campaign.root / name).read_bytes())
-        written = set()
+        written: set[str] = set()
         for snapshot in map(campaign.store.get, stored_names(campaign.history)):
             objects = {it.checksum: it.data for it in snapshot.files.values()}
             objects[snapshot.hash] = msgspec.json.encode(snapshot.manifest, order="sorted")
@@ -64,8 +71,10 @@ def export(campaign: Campaign, path: Path) -> Anchor:
 
 def verify_bundle(path: Path, sandbox: str | None, scoring: bool) -> Findings:
     """It is someone else's file, so no name in it is trusted and its code runs only in sandboxes."""
-    if not zipfile.is_zipfile(path):
-        raise UsageError(f"{path} is not a bundle. `goalrun export` makes one.")
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}. Name a bundle that `goalrun export` made.")
+    if not _is_bundle(path):
+        raise UsageError(f"{path} is not a bundle, or is cut short. `goalrun export` makes one.")
     found = Findings()
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -73,9 +82,21 @@ def verify_bundle(path: Path, sandbox: str | None, scoring: bool) -> Findings:
                 _verify(bundle, Path(folder), sandbox, scoring, found)
         except VoidError as error:
             found.problems.append(str(error).replace(f"{folder}/", "").partition(" Restore it")[0])
-        except (KeyError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError) as error:
+        except _DAMAGE as error:
             found.problems.append(f"The bundle is damaged or incomplete: {error}")
     return found
+
+
+def _is_bundle(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            return "bundle.json" in bundle.namelist() and all(
+                it.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+                and not it.flag_bits & 1  # encrypted
+                for it in bundle.infolist()
+            )
+    except zipfile.BadZipFile:
+        return False
 
 
 def _verify(
@@ -88,16 +109,19 @@ def _verify(
     contents = msgspec.json.decode(bundle.read("bundle.json"), type=_Contents)
     journal, history = Journal(Path(bundle.extract("journal.jsonl", folder))), History()
     for entry in journal.read_new():
-        history.apply(entry)
+        try:
+            history.apply(entry)
+        except (AssertionError, IndexError):
+            raise journal.damaged(f"line {journal.anchor.lines} is out of place") from None
     if journal.anchor != contents.anchor or not history.started:
         raise VoidError("The bundle's journal has been cut short or rewritten.")
-    found.passed.append(
-        f"The journal's {journal.anchor.lines:,} lines are unbroken. Its last hash is {journal.anchor.hash}."
-    )
+    found.passed.append(unbroken(journal.anchor))
     load = _loader(bundle)
     check_snapshots(history, load, found)
     root = folder / "campaign"
     missing = list(_unpack(bundle, contents, history, root))
+    if not (root / "goal.md").is_file():
+        raise VoidError("The frozen file goal.md is missing from the bundle.")
     campaign = Campaign(root, settings=Settings(sandbox=sandbox, mlflow=False))
     large = datasets.frozen_paths(campaign.goal.datasets)
     if lost := [name for name in missing if not any(is_within(name, it) for it in large)]:
@@ -105,7 +129,7 @@ def _verify(
     found.passed.append(
         f"Its {len(contents.frozen) - len(missing):,} frozen files are the ones that the journal names."
     )
-    why_not = _obstacle(campaign.goal, contents) or (found.problems and "of the problems above")
+    why_not = _obstacle(campaign.goal, contents) or (found.problems and "a check failed")
     if why_not or not scoring:
         found.skipped.append(f"Nothing was scored again{f', because {why_not}' * bool(why_not)}.")
         return
@@ -117,11 +141,8 @@ class _Version(msgspec.Struct):
 
 
 def _is_plain(name: str) -> bool:
-    return name == posixpath.normpath(name) == printable(name) and name.split("/")[0] not in (
-        "",
-        ".",
-        "..",
-    )
+    is_inside = name.split("/")[0] not in ("", ".", "..")
+    return is_inside and name == posixpath.normpath(name) == printable(name)
 
 
 def _loader(bundle: zipfile.ZipFile) -> Load:

@@ -3,13 +3,14 @@
 import logging
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from goalrun.errors import GoalrunError
 from goalrun.goal.model import Goal
 from goalrun.records.describe import number, summary_of
 from goalrun.records.history import Cycle, History
+from goalrun.records.journal import Anchor
 from goalrun.rules.noise import mean_score
 from goalrun.scoring.earlier import earlier
 from goalrun.scoring.measurement import Failure, Task
@@ -30,6 +31,10 @@ class Findings:
     skipped: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     rescored: int = 0
+
+
+def unbroken(anchor: Anchor) -> str:
+    return f"The journal's {anchor.lines:,} lines are unbroken. Its last hash is {anchor.hash}"
 
 
 def stored_names(history: History) -> list[str]:
@@ -53,22 +58,28 @@ def check_snapshots(history: History, load: Load, found: Findings) -> None:
 def rescore(history: History, goal: Goal, load: Load, pool: Pool, found: Findings) -> None:
     """Each kept solution of the latest epoch, on dev, with the seeds on record."""
     kept = [it for it in history.cycles[history.baseline.cycle :] if it.kept]
-    problems = []
+    before, inexact = len(found.problems), 0
     for cycle in kept:
         log.debug("Scoring trial %d again", cycle.after.number)
-        problems += _differences(cycle, history, goal, load, pool)
-    found.problems += problems
+        inexact += not _repeats(cycle, history, goal, load, pool, found.problems)
     found.rescored = len(kept)
-    found.passed += [f"The {len(kept)} kept solutions score as the journal says."] * (not problems)
+    if len(found.problems) == before:
+        found.passed.append(f"Every kept solution ({len(kept)}) scores as the journal says.")
+        if inexact:
+            found.skipped.append(
+                f"Scores are noisy: {inexact} of them agree only within the spread of "
+                f"{_NOISY_RUNS} or more runs."
+            )
     if history.epochs[1:]:
         found.skipped.append(
             "Earlier epochs were not scored again, since their frozen files have been replaced."
         )
 
 
-def _differences(
-    cycle: Cycle, history: History, goal: Goal, load: Load, pool: Pool
-) -> Iterator[str]:
+def _repeats(
+    cycle: Cycle, history: History, goal: Goal, load: Load, pool: Pool, problems: list[str]
+) -> bool:
+    """Whether it does so exactly. A difference that noise does not explain joins `problems`."""
     trial, rival = cycle.after, None
     if goal.pairwise and not cycle.is_baseline:
         rival = earlier(
@@ -85,12 +96,15 @@ def _differences(
 
     again = results(trial.seeds)
     if not _failure_in(again) and _is_same(_mean(again), trial.line):
-        return
+        return True
     is_noisy = history.epoch.noisy or any(it.gains for it in cycle.trials)
     if is_noisy:  # its seeds do not decide it, so it is held against its own spread
         again += results(range(1, 1 + _NOISY_RUNS - len(again)))
     if failure := _failure_in(again):
-        yield f"Trial {trial.number} scored {number(trial.line.composite)}, and now fails: {summary_of(failure.reason)}"
+        problems.append(
+            f"Trial {trial.number} scored {number(trial.line.composite)}, and now fails: "
+            + summary_of(failure.reason)
+        )
     elif not (is_noisy and _is_within_noise(again, trial.line.composite, len(trial.seeds))):
         now = _mean(again).composite
         how = (
@@ -99,7 +113,10 @@ def _differences(
             else f"scores {now:.10g}"
         )
         doubt = " Its noise was never measured, and may be the cause." * (not goal.pairs)
-        yield f"Trial {trial.number} is on record at {trial.line.composite:.10g}, and now {how}.{doubt}"
+        problems.append(
+            f"Trial {trial.number} is on record at {trial.line.composite:.10g}, and now {how}.{doubt}"
+        )
+    return False
 
 
 def _failure_in(results: Sequence[Score | Failure]) -> Failure | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
-from goalrun.errors import BudgetSpentError, UsageError
+from goalrun.errors import BudgetSpentError, RefusedError, UsageError
 from goalrun.loop import Loop
 from goalrun.proposers.base import NoProposal, Plan, Proposal
 from goalrun.proposers.edits import apply_reply
@@ -56,10 +56,8 @@ class _RecordedProposer:
         campaign, began = self.campaign, self.original.began
         if (slot := int(plan.name.rpartition(".")[2])) >= len(self.original.trials):
             raise BudgetSpentError("the cycle ended here", is_goals=False)
-        trial, baseline = (
-            self.original.trials[slot],
-            campaign.solution_of(campaign.history.baseline),
-        )
+        trial = self.original.trials[slot]
+        baseline = campaign.solution_of(campaign.history.baseline)
         if began.proposer == GeneticProposer.name:
             tuning = began.tuning or campaign.goal.is_costly
             return GeneticProposer(campaign.history, baseline, None, tuning).propose(plan)
@@ -85,6 +83,11 @@ def replay(main: Controller) -> Replayed:
         raise UsageError(
             "Scoring here calls a model, and those replies are not stored, so a replay would not be "
             "free. `goalrun verify --no-scoring` checks the record."
+        )
+    if main.campaign.goal.is_long and (cycle := main.history.open_cycle) and cycle.trials:
+        raise RefusedError(  # ending a cycle sweeps away the jobs that nobody has collected
+            f"Cycle {cycle.number} is unfinished, and a replay would discard its job. Finish it with "
+            "`goalrun cycle` first."
         )
     frozen_epoch(main.campaign)
     with (
@@ -136,7 +139,9 @@ def _difference(was: Cycle, now: Cycle) -> str | None:
         if (first.solution, first.parent) != (second.solution, second.parent):
             return f"Trial {first.number} is another solution this time."
         if _result(first) != _result(second):
-            return f"Trial {first.number} was {bare_outcome(first)}, and this time {bare_outcome(second)}."
+            then, again = bare_outcome(first), bare_outcome(second)
+            again += ", with other digits, categories or counts" * (then == again)
+            return f"Trial {first.number} was {then}, and this time {again}."
     if len(was.trials) != len(now.trials):
         return f"Cycle {was.number} had {len(was.trials)} trials, and this time {len(now.trials)}."
     return (
