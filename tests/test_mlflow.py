@@ -99,6 +99,8 @@ def test_only_the_proposers_calls_become_traces_and_each_only_once(new_project, 
     assert len(client.get_metric_history(parent, "composite")) == 3
     assert [it.value for it in client.get_metric_history(parent, "holdout/composite")] == [1]
     traces = client.search_traces(locations=[runs[0].info.experiment_id])
+    spent = runs[-1].data.metrics
+    assert spent["total_tokens"] >= 360 and "total_dollars" not in spent  # no prices are set
     by_name = {it.info.tags["mlflow.traceName"]: it for it in traces}
     assert len(traces) == 2 and set(by_name) == {"trial 1", "agent, 2 calls"}
     trace = by_name["trial 1"]

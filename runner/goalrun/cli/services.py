@@ -35,6 +35,7 @@ def ui(arguments: Namespace) -> Result:
 
     from goalrun.records.mlflow_export import export, page_of
 
+    log.info("Bringing MLflow up to date")
     try:
         experiment = export(campaign)
     except MlflowException as error:

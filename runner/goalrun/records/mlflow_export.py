@@ -13,6 +13,7 @@ import select
 import sys
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,6 +46,8 @@ class Export:
         self._client = MlflowClient(tracking.tracking_uri(campaign))
         self.experiment = self._experiment()
         self._traces = Traces(campaign, self._client, self.experiment)
+        costs = [it.dollars for _, it in self._history.model_calls]
+        self._is_priced = None not in costs + [it.dollars for _, it in self._history.relayed]
 
     def catch_up(self) -> None:
         for epoch in self._history.epochs:
@@ -54,13 +57,11 @@ class Export:
             if parent.info.lifecycle_stage != "active":
                 continue  # the user has deleted it
             exported = int(parent.data.tags.get(_EXPORTED, -1))
-            totals, is_first = (
-                {"total_trials": 0.0, "total_tokens": 0.0, "total_dollars": 0.0},
-                True,
-            )
+            totals: dict[str, float] = defaultdict(float)
+            is_first = True
             for cycle in cycles:
-                for name, spent in _spent(cycle).items():
-                    totals[f"total_{name}"] += spent
+                for measure, spent in self._spent(cycle).items():
+                    totals[f"total_{measure}"] += spent
                 if cycle.number > exported:
                     # Only the first can be left from an export that was cut short.
                     self._cycle(cycle, epoch, parent.info.run_id, totals, may_exist=is_first)
@@ -156,7 +157,7 @@ class Export:
             self._training(run, cycle, job.ran.curves)
             tags |= {"gpus": "; ".join(job.ran.gpus)} if job.ran.gpus else {}
         params = {"proposer": cycle.began.proposer, **provenance(trial, self._history)}
-        own = _probed(trial) | _spent(cycle) | {"complexity": trial.complexity}
+        own = _probed(trial) | self._spent(cycle) | {"complexity": trial.complexity}
         self._client.log_batch(
             run,
             _metrics(dict(_measures(trial.score)) | own, cycle),
@@ -177,13 +178,10 @@ class Export:
         )
         self._client.log_batch(parent, curves, tags=[RunTag(_EXPORTED, str(cycle.number))])
 
-
-def _spent(cycle: Cycle) -> dict[str, float]:
-    return {
-        "trials": len(cycle.trials) * (not cycle.is_baseline),
-        "tokens": cycle.tokens,
-        "dollars": cycle.dollars,
-    }
+    def _spent(self, cycle: Cycle) -> dict[str, float]:
+        trials = len(cycle.trials) * (not cycle.is_baseline)
+        cost = {"dollars": cycle.dollars} if self._is_priced else {}  # unknown is not zero
+        return {"trials": trials, "tokens": cycle.tokens, **cost}
 
 
 def _ms(seconds: float | None) -> int:

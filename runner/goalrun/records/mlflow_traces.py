@@ -31,15 +31,21 @@ class Traces:
         self._experiment = experiment
 
     def export(self, cycle: Cycle, run: str, may_exist: bool) -> None:
-        calls, done = list(self._calls(cycle)), set()
-        if calls and may_exist:
-            found = self._client.search_traces(
-                locations=[self._experiment], run_id=run, include_spans=False, max_results=500
-            )
-            done = {it.info.tags.get(_KEY) for it in found}
+        calls = list(self._calls(cycle))
+        done = set(self._keys_in(run)) if calls and may_exist else set()
         for index, call in enumerate(calls):
             if str(index) not in done:
                 self._trace(call, str(index), run)
+
+    def _keys_in(self, run: str) -> Iterator[str | None]:
+        token = None
+        while True:
+            found = self._client.search_traces(
+                locations=[self._experiment], run_id=run, include_spans=False, page_token=token
+            )
+            yield from (it.info.tags.get(_KEY) for it in found)
+            if not (token := found.token):
+                return
 
     @cached_property
     def _by_cycle(self) -> dict[int, list[tuple[float, ModelReplied | Relayed]]]:

@@ -56,8 +56,9 @@ def svg_of(draw: Callable[[Axes], None], across: str) -> str:
 def _steps(
     axes: Axes, places: Sequence[int], values: Sequence[float], label: str, **style: object
 ) -> None:
-    marker = "o" if len(places) < 2 else ""
-    axes.plot(places, values, label=label, drawstyle="steps-post", marker=marker, **style)  # type: ignore[arg-type]
+    # Without a dot, a gain in the last cycle would be a bare upright line.
+    style |= {"marker": "o", "markersize": 5, "markevery": [len(places) - 1]}
+    axes.plot(places, values, label=label, drawstyle="steps-post", **style)  # type: ignore[arg-type]
 
 
 def best_by_trial(axes: Axes, history: History, cycles: Sequence[Cycle], bar: float | None) -> None:
@@ -76,12 +77,13 @@ def best_by_trial(axes: Axes, history: History, cycles: Sequence[Cycle], bar: fl
     if bar is not None:
         axes.axhline(bar, color=_GREEN, linestyle="--", linewidth=1, label="bar")
     shown = [*best, *(value for _, value in held), *([] if bar is None else [bar])]
-    is_vanishing = history.epoch.minimise and min(shown) > 0 and max(shown) > 100 * min(shown)
+    is_vanishing = history.epoch.minimise and min(shown) > 0 and max(shown) > 20 * min(shown)
     scored = [it for cycle in cycles for it in cycle.trials if it.score]
     dots = scored[:: math.ceil(len(scored) / _MOST_DOTS)]
     if is_vanishing:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
+        axes.set_ylim(min(shown) / 2, max(shown) * 2)
     elif reach := (max(shown) - min(shown)) * 0.25:
         axes.set_ylim(min(shown) - reach, max(shown) + reach)  # a few wild trials would flatten it
     axes.plot(
@@ -132,7 +134,7 @@ def complexity(axes: Axes, cycles: Sequence[Cycle], creeps: Sequence[tuple[Cycle
         color=_BLUE,
         linewidth=2,
     )
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.1 * max(1, *(it.after.complexity for it in cycles)))
     axes.set_ylabel("size of the best solution")
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     for start, end in creeps:

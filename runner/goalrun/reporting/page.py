@@ -50,6 +50,7 @@ def page(campaign: Campaign, verdict: Verdict) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = number
+    environment.filters["counted"] = lambda count, noun: f"{count:,} {noun}" + "s" * (count != 1)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     html = template.render(
         name=campaign.root.name,
@@ -114,9 +115,7 @@ def _charts(history: History, cycles: Sequence[Cycle], bar: float | None) -> Ite
         for a, b in creeps[-3:]
     )
     drawn = charts.svg_of(partial(charts.complexity, cycles=cycles, creeps=creeps), "cycle")
-    yield _Chart(
-        "Complexity", drawn, note or "It has not grown while the score was flat.", bool(creeps)
-    )
+    yield _Chart("Complexity", drawn, note or "No marked growth without a gain.", bool(creeps))
 
 
 def _creeps(history: History, cycles: Sequence[Cycle]) -> Iterator[tuple[Cycle, Cycle]]:

@@ -14,6 +14,8 @@ from goalrun.records.events import HoldoutResult, Judged
 from goalrun.records.history import History
 from goalrun.rules.bar import all_checks
 
+_UNSTOPPED = "No rule of goal.md has stopped it: it is running, or was capped or interrupted."
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -29,7 +31,7 @@ def verdict_on(campaign: Campaign) -> Verdict:
     history, best = campaign.history, campaign.history.incumbent
     judged = next((it for it in reversed(history.verdicts) if it.trial == best.number), None)
     stop = history.stopped
-    why = f"It stopped because {stop.detail}." if stop else "No stop condition has been reached."
+    why = f"It stopped because {stop.detail}." if stop else _UNSTOPPED
     try:
         goal = _frozen_goal(campaign)
     except (VoidError, UsageError) as error:
