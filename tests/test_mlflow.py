@@ -107,7 +107,8 @@ def test_only_the_proposers_calls_become_traces_and_each_only_once(new_project, 
     assert trace.info.trace_metadata["mlflow.sourceRun"] == runs[1].info.run_id
     assert trace.info.token_usage["total_tokens"] == 120
     assert "x % 100 < 7" in json.dumps(trace.data.spans[0].inputs)
-    assert "Hypothesis: multiply" in json.dumps(trace.data.spans[0].outputs)
+    said = trace.data.spans[0].outputs["choices"][0]["message"]["content"]
+    assert said.startswith("````\n") and "Hypothesis: multiply" in said  # not read as Markdown
     with closing(sqlite3.connect(project.root / ".goalrun/mlflow.db")) as database:
         stored = "\n".join(database.iterdump())
     files = (project.root / ".goalrun/mlartifacts").rglob("*.*")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from support.graded import SCORER, graded, solves
-from support.model_server import says
+from support.model_server import fails, says
 from support.project import MARKER, calls_solution
 
 BAR = "## Bar\n\n- Holdout composite >= {}\n- Probe gap <= 0.1\n\nHoldout: {} calls per 24 hours.\n"
@@ -121,6 +121,17 @@ def test_each_doubt_appears_once_it_is_due(new_project, server):
     project.ok("epoch", "--reason", "More calls")
     for due in ("budget was raised", "this is epoch 2", "found changed"):
         assert due in doubts(project)
+
+
+def test_it_says_how_the_last_run_ended(new_project, server):
+    project = by_a_model(new_project(), server, "x * x if x % 100 < 23 else 0")
+    assert "last run" not in project.ok("report")["stop"]
+    server.script = [rewrites("0")]
+    project.ok("run", *MODEL, "--cycles", 2)
+    assert "reached its cap" in project.ok("report")["stop"]
+    server.script = [fails(401, "wrong key")]
+    assert project.goalrun("run", *MODEL, "--cycles", 3).code
+    assert "ended in an error" in project.ok("report")["stop"]
 
 
 def test_a_campaign_without_guards_says_so(project):

@@ -103,6 +103,11 @@ class Campaign:
         return WorkingTree(self.root, self.goal.solution)
 
     @property
+    def run_ending_path(self) -> Path:
+        """Says how the last `run` ended, for a report on a campaign that no rule has stopped."""
+        return self.state / "last-run.txt"
+
+    @property
     def anchor_path(self) -> Path:
         assert self.history.opened
         return self.vault.part / "anchors" / f"{self.history.opened.history}.json"

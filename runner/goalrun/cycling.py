@@ -1,5 +1,6 @@
 """Deciding whether there is a next cycle, and who proposes in it."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from goalrun.text import one_line
 log = logging.getLogger(__name__)
 
 _MOST_WAITS = 3  # in a row, before a run gives up
+_CAPPED = "reached its cap on cycles or trials."
 
 NOBODY_PROPOSES = (
     "The solution is unchanged and nothing else can propose. Edit it, name a --model or an --agent, or "
@@ -200,14 +202,34 @@ def one_cycle(controller: Controller, said: Said) -> Cycle | None:
 
 
 def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -> None:
-    history = controller.history
+    def note(ending: str) -> None:
+        with contextlib.suppress(OSError):  # a full disk may be why it ended
+            path = controller.campaign.run_ending_path
+            path.write_text(f"The last run {one_line(ending, 400)}", encoding="utf-8")
+
     cycler = _Cycler(controller, caps.early_stop)
     _check_it_can_end(controller, caps)
+    note("is still going, or was killed.")
+    try:
+        note(_cycle_until_it_ends(controller, cycler, caps, on_cycle))
+    except Exception as error:
+        # What follows the first line may be the scorer's words, which can quote answers.
+        note("ended in an error: " + str(error).partition("\n")[0])
+        raise
+    except BaseException:
+        note("was interrupted.")
+        raise
+
+
+def _cycle_until_it_ends(
+    controller: Controller, cycler: _Cycler, caps: Caps, on_cycle: Callable[[Cycle], None]
+) -> str:
+    history = controller.history
     controller.pace.begin(caps.cycles, caps.trials)
     if resumed := cycler.resume():
         on_cycle(resumed)
     elif caps.reached(history):
-        return
+        return _CAPPED
     elif history.stopped:
         cycler.refuse_if_stopped()
     judged = waiting = None
@@ -224,15 +246,15 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
                     log.info("The incumbent clears the bar on dev. %s", error)
                 waiting = history.incumbent
         if cycler.has_stopped() or caps.reached(history):
-            return
+            return "met a stop condition." if history.stopped else _CAPPED
         try:
             cycle = cycler.next(caps.trials and caps.trials - history.trial_count, Said())
         except BudgetSpentError as error:
             log.info("%s", error)
-            return
+            return f"ended because {error.detail}."
         except DeclinedError as error:
             if error.kind == "blocked" or (waits := waits + 1) == _MOST_WAITS:
-                return
+                return f"ended because its proposer would not go on: {error.reason}"
             _rest(controller, error.reason)
             continue
         if cycle is None:

@@ -11,6 +11,7 @@ from goalrun.campaign import Campaign
 from goalrun.records.events import ModelReplied, Relayed
 from goalrun.records.history import Cycle
 from goalrun.records.traces import prompt_of
+from goalrun.text import fenced
 
 _KEY = "goalrun.call"
 
@@ -77,10 +78,12 @@ class Traces:
             "output_tokens": usage.reply_tokens,
             "total_tokens": usage.prompt_tokens + usage.reply_tokens,
         }
+        # The page would read them as Markdown, and load whatever image a reply names.
+        prompt, said = fenced(call.prompt or "(not stored)"), fenced(call.reply)
         span = self._client.start_trace(
             call.name,
             "CHAT_MODEL",
-            inputs={"messages": [{"role": "user", "content": call.prompt or "(not stored)"}]},
+            inputs={"messages": [{"role": "user", "content": prompt}]},
             attributes={"mlflow.llm.model": usage.model},
             tags={_KEY: key},
             experiment_id=self._experiment,
@@ -88,7 +91,7 @@ class Traces:
             run_id=run,
         )
         span.set_attribute("mlflow.chat.tokenUsage", tokens)
-        reply = {"choices": [{"message": {"role": "assistant", "content": call.reply}}]}
+        reply = {"choices": [{"message": {"role": "assistant", "content": said}}]}
         self._client.end_trace(span.trace_id, reply, end_time_ns=moment)
         # MLflow only logs a trace that it failed to store, and the cycle would then pass for exported.
         self._client.set_trace_tag(span.trace_id, "model", usage.model)

@@ -14,8 +14,6 @@ from goalrun.records.events import HoldoutResult, Judged
 from goalrun.records.history import History
 from goalrun.rules.bar import all_checks
 
-_UNSTOPPED = "No rule of goal.md has stopped it: it is running, or was capped or interrupted."
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -31,7 +29,7 @@ def verdict_on(campaign: Campaign) -> Verdict:
     history, best = campaign.history, campaign.history.incumbent
     judged = next((it for it in reversed(history.verdicts) if it.trial == best.number), None)
     stop = history.stopped
-    why = f"It stopped because {stop.detail}." if stop else _UNSTOPPED
+    why = f"It stopped because {stop.detail}." if stop else _why_not_running(campaign)
     try:
         goal = _frozen_goal(campaign)
     except (VoidError, UsageError) as error:
@@ -48,6 +46,12 @@ def verdict_on(campaign: Campaign) -> Verdict:
     clauses = [(it.met, it.text) for it in all_checks(goal, best.line, best.probe)]
     sentence = f"{_dev_sentence(history)} It has no holdout score, and a win on dev is not a win."
     return Verdict("not judged", sentence, clauses, "dev", why, doubts)
+
+
+def _why_not_running(campaign: Campaign) -> str:
+    path = campaign.run_ending_path
+    ending = path.read_text("utf-8", "replace") if path.exists() else ""
+    return f"No rule of goal.md has stopped it. {ending}".strip()
 
 
 def _frozen_goal(campaign: Campaign) -> Goal:
