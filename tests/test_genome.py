@@ -119,7 +119,7 @@ def test_any_text_file_is_a_genome_and_only_its_regions_change(new_project, serv
 
 
 def test_stages_screen_trials_and_never_count_as_a_score(sandbox, new_project):
-    stages = [{"score": "harness/grade.py:quick", "threshold": 1.2}]
+    stages = [{"score": "harness/grade.py:quick", "threshold": 1.3}]  # the baseline gets 1.24
     project = formula(new_project(), stages=stages)
     project.ok("start")
     assert project.attempt(calls_solution("x / 9"))["status"] == "rejected"
@@ -134,7 +134,7 @@ def test_stages_screen_trials_and_never_count_as_a_score(sandbox, new_project):
     status = project.ok("run", "--trials", 60, "--no-tuning")
     pairs = project.sql("SELECT stages[1], composite FROM trials WHERE stages[1] + composite > -1")
     ((audited,),) = project.sql(
-        "SELECT count(*) FROM trials WHERE stages[1] > 1.2 AND composite IS NOT NULL"
+        "SELECT count(*) FROM trials WHERE stages[1] > 1.3 AND composite IS NOT NULL"
     )
     assert (
         f"is {spearmanr(*zip(*pairs, strict=True)).statistic:.2f} over {len(pairs)}"
