@@ -15,9 +15,12 @@ from support.model_server import says
 from support.needs import need
 from support.project import files_solution
 
-pytestmark = pytest.mark.skipif(
-    shutil.which("nvidia-smi"), reason="the stand-ins would hide real GPUs"
-)
+
+@pytest.fixture(scope="module", autouse=True)
+def no_real_gpu():
+    """The stand-ins would hide it."""
+    need(not shutil.which("nvidia-smi"), "a machine without a GPU")
+
 
 # Minor numbers need not follow the indices. The first is computing, and the second has a desktop.
 CARDS = [("GPU-aaa", 2, "C"), ("GPU-bbb", 0, "G"), ("GPU-ccc", 1, "")]
