@@ -104,7 +104,7 @@ def may_keep(controller: Controller, trial: Trial) -> bool:
 
 def may_rewrite(controller: Controller) -> bool:
     history = controller.history
-    idle = len(history.cycles) - 1 - history.incumbent.cycle
+    idle = history.cycles_since_kept
     text = (
         f"Nothing has been kept for {idle} cycles. May cycle {len(history.cycles)} rewrite "
         f"{controller.campaign.goal.solution} from the start? It is kept only if it scores better."

@@ -72,13 +72,11 @@ def standing(campaign: Campaign) -> Result:
         rows["Stopped"] = f"{history.stopped.reason}: {history.stopped.detail}"
         data["stopped"] = history.stopped.reason
     if tokens:
-        costs = [it.dollars for _, it in history.model_calls] + [
-            it.dollars for _, it in history.relayed
-        ]
-        costs += [it.dollars for it in campaign.meter.unbooked(campaign.reading().offset)[0]]
-        cost = "cost unknown (no prices are set)" if None in costs else f"${dollars:.4f}"
+        unbooked, _ = campaign.meter.unbooked(campaign.reading().offset)
+        is_priced = history.is_priced and all(it.dollars is not None for it in unbooked)
+        cost = f"${dollars:.4f}" if is_priced else "cost unknown (no prices are set)"
         rows["Spent"] = f"{tokens:,} tokens, {cost}"
-        data["dollars"] = None if None in costs else dollars
+        data["dollars"] = dollars if is_priced else None
     if history.voids:
         rows["Voids"] = str(len(history.voids))
     return Result(data, _listed([*rows.items(), *news]))

@@ -9,13 +9,12 @@ from goalrun import directives
 from goalrun.campaign import Campaign
 from goalrun.cli.output import Result
 from goalrun.errors import EnvironmentFaultError, UsageError
-from goalrun.jobs.folder import tail_of
+from goalrun.jobs.folder import as_log_lines, tail_of
 from goalrun.jobs.watching import job_data, job_in_words
 from goalrun.locking import controller_mark, wait_for_lock
 from goalrun.presence import is_present, terminate
 from goalrun.records.events import Cancelled
 from goalrun.settings import Settings
-from goalrun.text import printable
 
 _MAX_SHOWN = 2**20
 
@@ -61,7 +60,7 @@ def _follow(campaign: Campaign, latest: list[Path], quiet: bool) -> None:
                 text = decoder.decode(file.read())
                 offsets[path] = file.tell()
             if not quiet:
-                print(printable(text.replace("\r\n", "\n").replace("\r", "\n")), end="", flush=True)
+                print(as_log_lines(text), end="", flush=True)
         time.sleep(0.2 * is_busy)
 
 

@@ -26,7 +26,7 @@ def _named(campaign: Campaign, name: str) -> Trial:
 def show(arguments: Namespace) -> Result:
     campaign = open_started(arguments)
     history, trial = campaign.history, _named(campaign, arguments.trial)
-    wall = next(it.wall for it in history.epochs if it.epoch == trial.epoch)
+    wall = history.epoch_of(trial).wall
     parent = history.trials[trial.parent] if trial.parent is not None else None
     source, reply = provenance(trial, history), reply_for(trial, history)
     rows = {

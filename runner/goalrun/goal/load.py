@@ -163,7 +163,7 @@ def _script_problems(root: Path, setting: str, command: str, goal: Goal) -> list
     if not words or not re.fullmatch(r"(?!/)[\w./-]+\.(py|sh)|(\./)?harness/[\w./-]+", words[0]):
         return []
     script = words[0].removeprefix("./")
-    seen = ["harness", *goal.scorers_own, *goal.shared] * (setting != "generate") or ["harness"]
+    seen = ["harness"] if setting == "generate" else ["harness", *goal.scorers_own, *goal.shared]
     if setting == "score" and is_within(script, goal.solution):
         if goal.wall:
             return [

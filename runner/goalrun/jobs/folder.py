@@ -86,14 +86,16 @@ class JobFolder:
             shutil.rmtree(self.path.rename(self.path.with_name(f".{self.name}{time.time_ns()}")))
 
 
+def as_log_lines(printed: str) -> str:
+    """A progress bar redraws its line with a carriage return."""
+    return printable(printed.replace("\r\n", "\n").replace("\r", "\n"))
+
+
 def tail_of(path: Path, most: int, start: int = 0) -> str:
     try:
         with path.open("rb") as file:
             file.seek(max(start, file.seek(0, 2) - most))
-            # A progress bar redraws its line with a carriage return.
-            return printable(
-                file.read().decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-            )
+            return as_log_lines(file.read().decode(errors="replace"))
     except FileNotFoundError:
         return ""
 

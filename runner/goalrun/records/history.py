@@ -167,6 +167,21 @@ class History:
         return len(self.trials) - len(self.epochs) - self.void_trials
 
     @property
+    def epoch_cycles(self) -> list[Cycle]:
+        """The current epoch's, from its baseline."""
+        return self.cycles[self.baseline.cycle :]
+
+    @property
+    def cycles_since_kept(self) -> int:
+        return len(self.cycles) - 1 - self.incumbent.cycle
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether every model call on record has a known cost."""
+        costs = [it.dollars for _, it in self.model_calls] + [it.dollars for _, it in self.relayed]
+        return None not in costs
+
+    @property
     def is_noisy(self) -> bool:
         return self.epoch.noisy or bool(self.incumbent.gains)
 
@@ -193,8 +208,8 @@ class History:
             self.gain_of(cycle) > 0 and bool(failing) and failing == cycle.before.line.failing_count
         )
 
-    def epoch_of(self, cycle: Cycle) -> events.Baselined:
-        return next(epoch for epoch in self.epochs if epoch.epoch == cycle.epoch)
+    def epoch_of(self, part: Cycle | Trial) -> events.Baselined:
+        return next(epoch for epoch in self.epochs if epoch.epoch == part.epoch)
 
     def merit(self, score: Score) -> float:
         return -score.composite if self.epoch.minimise else score.composite
@@ -284,16 +299,10 @@ class History:
             case events.Voided():
                 self.voids.append(event.reason)
                 self._abandon()
-            case (
-                events.Judged()
-                | events.Certified()
-                | events.Stopped()
-                | events.InterimDue()
-                | events.Declined()
-            ):
-                self.dropped_at = (
-                    entry.time if isinstance(event, events.Declined) else self.dropped_at
-                )
+            case events.Declined():
+                self.dropped_at = entry.time
+                self._milestone(event)
+            case events.Judged() | events.Certified() | events.Stopped() | events.InterimDue():
                 self._milestone(event)
 
     def _milestone(self, event: Reportable) -> None:

@@ -46,8 +46,7 @@ class Export:
         self._client = MlflowClient(tracking.tracking_uri(campaign))
         self.experiment = self._experiment()
         self._traces = Traces(campaign, self._client, self.experiment)
-        costs = [it.dollars for _, it in self._history.model_calls]
-        self._is_priced = None not in costs + [it.dollars for _, it in self._history.relayed]
+        self._is_priced = self._history.is_priced
 
     def catch_up(self) -> None:
         for epoch in self._history.epochs:

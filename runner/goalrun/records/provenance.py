@@ -5,7 +5,7 @@ from goalrun.text import show_size
 
 
 def provenance(trial: Trial, history: History) -> dict[str, object]:
-    epoch = next(it for it in history.epochs if it.epoch == trial.epoch)
+    epoch = history.epoch_of(trial)
     found = {
         "trial": trial.number,
         "parent": trial.parent,

@@ -14,7 +14,7 @@ _MOST_COLUMNS = 24
 
 def write_versions(campaign: Campaign, folder: Path) -> int:
     history = campaign.history
-    cycles = history.cycles[history.baseline.cycle :]
+    cycles = history.epoch_cycles
     kept = [it.after for it in cycles if it.kept]
     for place, trial in [
         ("main", kept[-1]),

@@ -35,7 +35,7 @@ class _Chart:
 
 def page(campaign: Campaign, verdict: Verdict) -> str:
     history, query = campaign.history, campaign.results.query
-    cycles = history.cycles[history.baseline.cycle :]
+    cycles = history.epoch_cycles
     steps = list(islice(lineage(history.incumbent, history), _MOST_STEPS + 1))
     certificates = [
         it.event

@@ -187,7 +187,7 @@ def _obstacle(goal: Goal, contents: _Contents) -> str | None:
 
 def _score_again(campaign: Campaign, history: History, load: Load, found: Findings) -> None:
     goal = campaign.goal
-    for cycle in history.cycles[history.baseline.cycle :]:
+    for cycle in history.epoch_cycles:
         files = load(str(cycle.after.solution)).files if cycle.kept else {}
         if not all(_is_plain(it) and is_within(it, goal.solution) for it in files):
             raise VoidError(f"Trial {cycle.after.number} has a file outside the solution.")

@@ -57,7 +57,7 @@ def check_snapshots(history: History, load: Load, found: Findings) -> None:
 
 def rescore(history: History, goal: Goal, load: Load, pool: Pool, found: Findings) -> None:
     """Each kept solution of the latest epoch, on dev, with the seeds on record."""
-    kept = [it for it in history.cycles[history.baseline.cycle :] if it.kept]
+    kept = [it for it in history.epoch_cycles if it.kept]
     before, inexact = len(found.problems), 0
     for cycle in kept:
         log.debug("Scoring trial %d again", cycle.after.number)

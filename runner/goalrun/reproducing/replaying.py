@@ -104,7 +104,7 @@ def replay(main: Controller) -> Replayed:
 
 def _go_through(main: Controller, rehearsal: Controller) -> Replayed:
     original, history, cycles, trials = main.history, rehearsal.history, 0, 0
-    due = {(it.time, it.began): it for it in original.cycles[original.baseline.cycle + 1 :]}
+    due = {(it.time, it.began): it for it in original.epoch_cycles[1:]}
     replies = {it.request: it for _, it in original.model_calls}
     turned_down = {it.number for it in original.trials if it.rule == A_PERSON}
     loop = Loop(rehearsal, lambda it: _may_keep(rehearsal, it, turned_down))

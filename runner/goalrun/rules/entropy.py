@@ -44,7 +44,7 @@ def _priority(goal: Goal, history: History) -> str | None:
 
 
 def _is_rewrite_due(goal: Goal, history: History) -> bool:
-    idle = len(history.cycles) - 1 - history.incumbent.cycle
+    idle = history.cycles_since_kept
     return bool(goal.rewrite_after and idle and idle % goal.rewrite_after == 0)
 
 

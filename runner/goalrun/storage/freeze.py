@@ -37,7 +37,7 @@ class Epoch(msgspec.Struct):
     holdout_budget: HoldoutBudget = HoldoutBudget()
     packages: dict[str, list[str]] = {}  # with their versions, by sandbox
     model: str | None = None  # the one that sandboxes may call
-    modules: dict[str, list[str]] | None = None  # those that get stand-ins, with their functions
+    modules: dict[str, list[str]] | None = None  # those that get stand-ins, with their names
 
     def has_split(self, split: str) -> bool:
         """`split` may also be one of its parts, such as holdout/answers."""
