@@ -131,9 +131,8 @@ class Trials:
             screening = "lint" if trial.origin.tunes is not None else screening
             if self._campaign.goal.is_long:
                 controller.commit()  # what is claimed is on record before the job can say anything
-            task = Task(
-                solution, f"trial {trial.number}", seed, screening, rival_for(self._campaign)
-            )
+            title, rival = f"trial {trial.number}", rival_for(self._campaign)
+            task = Task(solution, title, seed, screening, rival, is_first_look=True)
             self._in_flight.append((trial, controller.lab.pool(controller.frozen).submit(task)))
 
     def _duplicate(self, trial: Trial) -> Rejection | None:

@@ -29,7 +29,14 @@ class _Loader(yaml.SafeLoader):
         if self.check_event(yaml.AliasEvent):
             mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
             raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=mark)
-        return super().compose_node(parent, index)
+        node = super().compose_node(parent, index)
+        # YAML 1.1 takes the key `on` for true, and the time 8:00:00 for a number.
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        if isinstance(node, yaml.ScalarNode) and (
+            (is_key and node.value == "on") or re.fullmatch(r"\d+(:\d+)+", node.value)
+        ):
+            node.tag = "tag:yaml.org,2002:str"
+        return node
 
 
 # YAML 1.1 takes 1e-3 for a string.

@@ -13,14 +13,11 @@ from goalrun.errors import EnvironmentFaultError, GoalrunError
 from goalrun.goal.load import load_goal
 from goalrun.goal.model import Goal
 from goalrun.sandbox import gpus
-from goalrun.sandbox.base import Job, Layout, Limits
-from goalrun.sandbox.choose import Needs, open_engine
+from goalrun.sandbox.choose import Needs, check_confinement, open_engine
 from goalrun.sandbox.stage import Stage
 from goalrun.settings import Model, Settings, load_settings
 from goalrun.storage.vault import Vault
 from goalrun.text import one_line
-
-_CONFINED = 'test "$(id -u)" != 0 && ! touch /probe && test "$(wc -l < /proc/net/route)" -le 1'
 
 
 def doctor(arguments: Namespace) -> Result:
@@ -87,14 +84,9 @@ def _bubblewrap(vault: Vault) -> str:
 def _try_a_job(name: str, needs: Needs, vault: Vault) -> str:
     with contextlib.ExitStack() as held:
         stage = held.enter_context(contextlib.closing(Stage(vault.path / "stages")))
-        engine = held.enter_context(contextlib.closing(open_engine(name, needs, stage, {})))
-        box = held.enter_context(contextlib.closing(engine.start(Layout({}, Limits()))))
-        box.wait_until_ready()
-        box.begin(Job("command", _CONFINED, 30))
-        if not box.finish().ok:
-            raise EnvironmentFaultError(
-                "A job was not confined as it should be. Use the other sandbox."
-            )
+        check_confinement(
+            held.enter_context(contextlib.closing(open_engine(name, needs, stage, {})))
+        )
     return "A job ran with no root, no route out and a read-only file system."
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from goalrun.campaign import Campaign
 from goalrun.records.events import JobEnded
 from goalrun.records.history import History
+from goalrun.storage.trees import link_or_copy
 from goalrun.storage.vault import drafting
 
 
@@ -21,14 +22,7 @@ def take_in(campaign: Campaign, ended: JobEnded) -> None:
     out = campaign.jobs.named(ended.ran.job).out
     if out.is_dir() and not retained(campaign, ended):
         with drafting(path_of(campaign, ended)) as draft:
-            shutil.copytree(out, draft, copy_function=_link_or_copy, dirs_exist_ok=True)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        Path(target).hardlink_to(source)
-    except OSError:  # the vault is on another file system
-        shutil.copy(source, target)
+            shutil.copytree(out, draft, copy_function=link_or_copy, dirs_exist_ok=True)
 
 
 def of_incumbent(history: History) -> JobEnded | None:

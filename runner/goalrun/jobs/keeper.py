@@ -8,7 +8,6 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -21,13 +20,10 @@ from goalrun.relay.meter import Meter
 from goalrun.sandbox import gpus
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
-from goalrun.scoring.rig import RUNNING, Watcher
+from goalrun.scoring.rig import RUNNING, Outlets, Watcher
 from goalrun.scoring.wall import Wall
 from goalrun.spending import Purse
 from goalrun.storage.trees import Checksums, digest_of
-
-if TYPE_CHECKING:
-    from goalrun.relay.relay import Desk
 
 
 class _Reporter(Watcher):
@@ -51,13 +47,15 @@ class _Reporter(Watcher):
                 self._log.write(printed)
 
 
-def _desk(order: Order) -> "Desk | None":
+def _outlets(order: Order) -> Outlets | None:
     if not order.site.endpoint:
         return None
     from goalrun.relay.relay import Desk
+    from goalrun.scoring.relays import Relays
 
     meter = Meter(order.meter)
-    return Desk(order.site.endpoint, Purse(order.caps, lambda: meter.total(order.reading)), meter)
+    purse = Purse(order.caps, lambda: meter.total(order.reading))
+    return Relays(Desk(order.site.endpoint, purse, meter), order.site.rig.goal.model)
 
 
 def _measure(job: JobFolder) -> None:
@@ -74,7 +72,7 @@ def _measure(job: JobFolder) -> None:
         needs = Needs(private=(site.root, site.vault))
         engine = open_engine(site.sandbox, needs, stage, {site.sandbox: site.image})
         held.callback(engine.close)
-        wall = Wall(site.rig, engine, stage, _desk(order), cards, reporter)
+        wall = Wall(site.rig, engine, stage, _outlets(order), cards, reporter)
         with contextlib.closing(wall):
             run = wall.measure(order.task)
         checkpoint = _kept(wall.out, job) if site.rig.views.is_dev else None

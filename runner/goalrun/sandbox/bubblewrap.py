@@ -1,4 +1,4 @@
-"""Sandboxes without an engine: Linux namespaces around this machine's own Python."""
+"""Sandboxes without an engine: namespaces around this machine's Python, or an unpacked image."""
 
 import contextlib
 import importlib.metadata
@@ -29,6 +29,7 @@ from goalrun.sandbox.base import (
     Sandbox,
 )
 from goalrun.sandbox.stage import Stage
+from goalrun.sandbox.unpacked import Unpacked
 from goalrun.sandbox.warm import WarmSandbox
 from goalrun.storage.trees import create_readable
 
@@ -36,12 +37,16 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternativ
 _SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/protocols", "/etc/services")
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_NOT_THE_IMAGES = ("proc", "dev", "sys", "tmp", "goalrun")
+_DRIVER_DIR = "/goalrun/driver"
 
 
 class Bubblewrap:
     name = "bubblewrap"
 
-    def __init__(self, stage: Stage, private: Sequence[Path]) -> None:
+    def __init__(
+        self, stage: Stage, private: Sequence[Path], image: Unpacked | None = None
+    ) -> None:
         """`private` folders stay hidden even where they lie inside /usr or the Python in use."""
         if sys.platform != "linux":
             raise EnvironmentFaultError("bubblewrap needs Linux. Start Docker and run this again.")
@@ -51,12 +56,22 @@ class Bubblewrap:
         cores = _from_random_start(sorted(os.sched_getaffinity(0)))
         # By whether it writes out/. Taking turns across both would put every scorer on one core.
         self._cores = {True: itertools.cycle(cores), False: itertools.cycle(cores[::-1])}
-        # /tmp is scratch inside, so a virtual environment under it has to appear elsewhere.
-        prefix = Path(sys.prefix)
-        self._prefix = Path("/goalrun/python") if prefix.is_relative_to("/tmp") else prefix
-        self._system = list(self._system_view([*private, Path(__file__).parents[1]]))
-        versions = (f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy"))
-        self.image = ", ".join([f"Python {platform.python_version()}", *versions])
+        self._is_image = bool(image)
+        if image:
+            self._system, self._variables = list(_image_view(image.root)), image.variables
+            self._python, self.image = "python3", image.id
+        else:
+            # /tmp is scratch inside, so a virtual environment under it has to appear elsewhere.
+            prefix = Path(sys.prefix)
+            prefix = Path("/goalrun/python") if prefix.is_relative_to("/tmp") else prefix
+            self._system = list(_system_view(prefix, [*private, Path(__file__).parents[1]]))
+            self._variables = {"PATH": f"{prefix}/bin:{_SYSTEM_PATH}"}
+            self._python = f"{prefix}/bin/{Path(sys.executable).name}"
+            versions = (f"{it} {importlib.metadata.version(it)}" for it in ("numpy", "scipy"))
+            self.image = ", ".join([f"Python {platform.python_version()}", *versions])
+        with create_readable(hosts := stage.folder() / "hosts") as file:
+            file.write(b"127.0.0.1 localhost sandbox\n")
+        self._system += _bind(hosts, "/etc/hosts")
         for _ in stage.stranded():
             pass  # their workers ended with their controllers
 
@@ -100,6 +115,11 @@ class Bubblewrap:
         words += ["--hostname", "sandbox", "--seccomp", str(filter_fd), *self._system]
         words += ["--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue"]
         words += _gpu_view(layout.gpus)
+        variables = self._variables | layout.environment
+        if layout.gpus and self._is_image:
+            words += _driver_view()
+            libraries = (_DRIVER_DIR, variables.get("LD_LIBRARY_PATH"))
+            variables["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         words += _bind(self._stage.worker, WORKER_DIR)
         words += _folders(Path(WORKDIR))
         for folder in layout.scratch:
@@ -109,41 +129,57 @@ class Bubblewrap:
         if layout.link:
             words += ["--bind" if layout.leads_link else "--ro-bind", layout.link, LINK_DIR]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR, "--clearenv"]
-        path = f"{self._prefix}/bin:{_SYSTEM_PATH}"
-        for name, value in {**layout.environment, "PATH": path}.items():
+        for name, value in variables.items():
             words += ["--setenv", name, value]
-        words += [*_unprivileged_user(), "prlimit", "--core=0"]
+        caps = {"CORE": 0}
         # Before Linux 5.14 this limit counts all of a user's processes, not a namespace's.
         if os.geteuid() == 0 or _kernel() >= (5, 14):
-            words.append(f"--nproc={limits.processes + limits.cpus + 1}")
-        return [*words, f"{self._prefix}/bin/{Path(sys.executable).name}", "-c", START_WORKER]
+            caps["NPROC"] = limits.processes + limits.cpus + 1
+        capping = "".join(f"r.setrlimit(r.RLIMIT_{it}, ({n}, {n})); " for it, n in caps.items())
+        start = f"import resource as r; {capping}{START_WORKER}"
+        return [*words, *_unprivileged_user(), self._python, "-c", start]
 
-    def _system_view(self, private: Sequence[Path]) -> Iterator[str]:
-        shown = {Path(path): Path(path) for path in (*_SYSTEM, *_SYSTEM_FILES)}
-        for outside, inside in ((sys.base_prefix, sys.base_prefix), (sys.prefix, self._prefix)):
-            if not Path(outside).is_relative_to("/usr"):
-                shown |= {Path(inside, part): Path(outside, part) for part in _PYTHON_PARTS}
-        for target, source in shown.items():
-            if source.exists():
-                yield from _bind(source, target)
-        for target, source in shown.items():
-            for folder in private:
-                if folder.is_dir() and folder.resolve().is_relative_to(source.resolve()):
-                    mask = str(target / folder.resolve().relative_to(source.resolve()))
-                    yield from ("--tmpfs", mask)
-                    if Path(sys.prefix).is_relative_to(folder):
-                        yield from _bind(Path(sys.prefix), sys.prefix)
-                    yield from ("--remount-ro", mask)
-        # A virtual environment may reach its interpreter through links in other folders.
-        hop = Path(sys.executable)
-        while hop.is_symlink():
-            hop = Path(os.path.normpath(hop.parent / hop.readlink()))
-            if not any(hop.is_relative_to(source) for source in shown.values()):
-                yield from (*_folders(hop.parent), "--symlink", str(hop.resolve()), str(hop))
-        hosts = self._stage.folder() / "hosts"
-        with create_readable(hosts) as file:
-            file.write(b"127.0.0.1 localhost sandbox\n")
-        yield from _bind(hosts, "/etc/hosts")
+
+def _system_view(prefix: Path, private: Sequence[Path]) -> Iterator[str]:
+    shown = {Path(path): Path(path) for path in (*_SYSTEM, *_SYSTEM_FILES)}
+    for outside, inside in ((sys.base_prefix, sys.base_prefix), (sys.prefix, prefix)):
+        if not Path(outside).is_relative_to("/usr"):
+            shown |= {Path(inside, part): Path(outside, part) for part in _PYTHON_PARTS}
+    for target, source in shown.items():
+        if source.exists():
+            yield from _bind(source, target)
+    for target, source in shown.items():
+        for folder in private:
+            if folder.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+                mask = str(target / folder.resolve().relative_to(source.resolve()))
+                yield from ("--tmpfs", mask)
+                if Path(sys.prefix).is_relative_to(folder):
+                    yield from _bind(Path(sys.prefix), sys.prefix)
+                yield from ("--remount-ro", mask)
+    # A virtual environment may reach its interpreter through links in other folders.
+    hop = Path(sys.executable)
+    while hop.is_symlink():
+        hop = Path(os.path.normpath(hop.parent / hop.readlink()))
+        if not any(hop.is_relative_to(source) for source in shown.values()):
+            yield from (*_folders(hop.parent), "--symlink", str(hop.resolve()), str(hop))
+
+
+def _image_view(root: Path) -> Iterator[str]:
+    for entry in sorted(root.iterdir()):
+        if entry.name in _NOT_THE_IMAGES:
+            continue
+        if entry.is_symlink():
+            yield from ("--symlink", str(entry.readlink()), f"/{entry.name}")
+        else:
+            yield from _bind(entry, f"/{entry.name}")
+
+
+def _driver_view() -> Iterator[str]:
+    """An image has CUDA's runtime. The driver's libraries must match the machine's kernel."""
+    listed = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout
+    found = re.findall(r"^\s*(lib(?:cuda\.|nvidia-)\S+) \(.*64.*\) => (.+)$", listed, re.M)
+    for name, path in dict(found).items():
+        yield from _bind(Path(path), f"{_DRIVER_DIR}/{name}")
 
 
 def _from_random_start(cores: list[int]) -> list[int]:

@@ -2,17 +2,16 @@
 
 import contextlib
 import io
-import shutil
-import tarfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import docker
 
 from goalrun.errors import UsageError
+from goalrun.sandbox import outputs
 from goalrun.sandbox.base import (
     LOG_TAIL,
     MAX_OUT_FILES,
@@ -22,7 +21,6 @@ from goalrun.sandbox.base import (
     Outcome,
     SandboxLostError,
 )
-from goalrun.storage.trees import create_readable
 
 
 class ExecSandbox:
@@ -126,18 +124,4 @@ class ExecSandbox:
         if self._api.exec_inspect(handle)["ExitCode"]:
             return "out/ cannot be read with the image's tar"
         archive.seek(0)
-        return next(_unpack(archive, out), None)
-
-
-def _unpack(archive: io.BytesIO, out: Path) -> Iterator[str]:
-    """Yields what is wrong, in place of unpacking it."""
-    with tarfile.open(fileobj=archive, mode="r:") as files:
-        for count, member in enumerate(files):
-            path = Path(member.name)
-            if count > MAX_OUT_FILES:
-                yield f"out/ holds more than {MAX_OUT_FILES} files"
-            elif member.isreg() and not path.is_absolute() and ".." not in path.parts:
-                with create_readable(out / path) as copy:
-                    shutil.copyfileobj(files.extractfile(member) or io.BytesIO(), copy)
-            elif not member.isdir():
-                yield f"{f'out/{path}'!a} is a link or a special file, not a regular file"
+        return next(outputs.unpack(archive, out), None)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import platform
+import re
 import shutil
 import ssl
 import subprocess
@@ -17,9 +18,9 @@ from docker.errors import APIError, NotFound
 
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.sandbox import packages
-from goalrun.sandbox.docker import engine_faults
+from goalrun.sandbox.docker import connect, engine_faults
 from goalrun.sandbox.wheels import pip_setting
-from goalrun.storage.trees import Checksums, copy_files, digest_of
+from goalrun.storage.trees import Checksums, Manifest, copy_files, digest_of
 from goalrun.text import clip
 
 log = logging.getLogger(__name__)
@@ -47,9 +48,32 @@ def named(api: docker.APIClient, image: str) -> str:
     return image
 
 
+def save(image: str, archive: Path) -> None:
+    with engine_faults(), contextlib.closing(connect()) as api, archive.open("wb") as file:
+        file.writelines(api.get_image(image))  # type: ignore[no-untyped-call]
+
+
+def received_tag(image: str) -> str:
+    """Engines with different stores give one image different IDs."""
+    return f"goalrun-received:{image.removeprefix('sha256:')}"
+
+
+def load(api: docker.APIClient, archive: Path, image: str) -> None:
+    with engine_faults(), archive.open("rb") as file:
+        steps = api.load_image(file)  # type: ignore[no-untyped-call]
+        said = "".join(it.get("stream") or it.get("error") or "" for it in steps)
+        if not (loaded := re.search(r"Loaded image(?: ID)?: (\S+)", said)):
+            raise EnvironmentFaultError(f"Docker did not load the image: {clip(said, 600)}")
+        api.tag(loaded[1], *received_tag(image).split(":"))
+
+
+def context_of(dockerfile: Path, withheld: Collection[Path]) -> Manifest:
+    """The Dockerfile's folder, less anything that `COPY . .` must not leak."""
+    return Checksums().of_tree(dockerfile.parent, skip=withheld) | Checksums().of_file(dockerfile)
+
+
 def from_dockerfile(api: docker.APIClient, dockerfile: Path, withheld: Collection[Path]) -> str:
-    """The context is the Dockerfile's folder, less anything that `COPY . .` must not leak."""
-    files = Checksums().of_tree(dockerfile.parent, skip=withheld) | Checksums().of_file(dockerfile)
+    files = context_of(dockerfile, withheld)
     tag = f"goalrun-campaign:{digest_of(files)[:16]}"
     if not exists(api, tag):
         with tempfile.TemporaryDirectory() as context:

@@ -26,6 +26,7 @@ from goalrun.text import some
 
 if TYPE_CHECKING:
     from goalrun.relay.relay import Desk
+    from goalrun.scoring.relays import Relays
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +136,7 @@ class Lab(contextlib.ExitStack):
 
     def _measurer(self, rig: Rig) -> Measurer:
         if not rig.goal.is_long:
-            return Wall(rig, self.engine, self.stage, self._desk)
+            return Wall(rig, self.engine, self.stage, self._outlets(rig))
         from goalrun.jobs.detached import Detached
         from goalrun.jobs.order import Site
 
@@ -150,6 +151,13 @@ class Lab(contextlib.ExitStack):
             endpoint=self._desk.endpoint if self._desk else None,
         )
         return Detached(site, campaign, self._workers(), self.engine, self.stage)
+
+    def _outlets(self, rig: Rig) -> "Relays | None":
+        if not self._desk:
+            return None
+        from goalrun.scoring.relays import Relays
+
+        return Relays(self._desk, rig.goal.model)
 
     def _workers(self) -> int:
         goal = self._campaign.goal

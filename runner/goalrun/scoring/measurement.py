@@ -27,6 +27,7 @@ class Task:
     screening: Screening = "none"
     earlier: Snapshot | None = None  # what a pairwise scorer holds it against
     slice: str | None = None  # the part of dev that a person is debugging on
+    is_first_look: bool = False  # its score is not kept without another run
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -27,7 +26,7 @@ from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
 from goalrun.sandbox.inside.stand_ins import RAISED
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
-from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Rig, Watcher
+from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Outlets, Rig, Watcher
 from goalrun.scoring.score_line import (
     BadScoreLineError,
     DeclaredFailureError,
@@ -37,9 +36,6 @@ from goalrun.scoring.score_line import (
 from goalrun.scoring.slot import SolutionSlot, empty
 from goalrun.scoring.stand_ins import stand_ins
 from goalrun.storage.snapshots import Snapshot
-
-if TYPE_CHECKING:
-    from goalrun.relay.relay import Desk
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +51,7 @@ class Wall:
         rig: Rig,
         engine: Engine,
         stage: Stage,
-        desk: "Desk | None" = None,
+        outlets: Outlets | None = None,
         gpus: tuple[Gpu, ...] = (),
         watcher: Watcher | None = None,
     ) -> None:
@@ -65,11 +61,7 @@ class Wall:
         self._stage = stage
         self._gpus = gpus
         self._watcher = watcher or Watcher()
-        self._relays = None
-        if desk:
-            from goalrun.scoring.relays import Relays
-
-            self._relays = Relays(desk, goal.model)
+        self._outlets = outlets or Outlets()
         self._linked = bool(goal.serve or (goal.wall and (goal.score_function or goal.stand_in)))
         self.out = stage.folder()
         self._slot: SolutionSlot | None = None
@@ -79,16 +71,7 @@ class Wall:
         self._interrupted = False
 
     def measure(self, task: Task) -> Measurement:
-        if not self._relays:
-            return self._persist(task)
-        self._relays.open()
-        try:
-            run = self._persist(task)
-        except BaseException:
-            self._relays.close(wait=False)
-            raise
-        self._relays.close(wait=not self._interrupted)
-        return self._relays.checked(run)
+        return self._outlets.around(partial(self._persist, task))
 
     def is_under_way(self, task: Task) -> bool:
         return False
@@ -156,9 +139,7 @@ class Wall:
             layout = self._layout("solution", {**solution, "eval/dev": views.public_inputs})
             hear = self._watcher.hear if self._watcher.is_listening else None
             layouts["solution"] = replace(layout, link=link, on_output=hear)
-        if relays := self._relays:
-            layouts = {role: relays.fitted(role, it) for role, it in layouts.items()}
-        self._launch(layouts)
+        self._launch({role: self._outlets.fitted(role, it) for role, it in layouts.items()})
 
     def _layout(self, role: str, mounts: Mapping[str, Path]) -> Layout:
         return Layout(

@@ -156,6 +156,13 @@ def copy_files(source: Path, paths: Iterable[str], target: Path) -> None:
         (target / path).chmod(0o755)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # it is on another file system, or has all the links that it may
+        shutil.copy(source, target)
+
+
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}~")  # litter, should a kill strand it
