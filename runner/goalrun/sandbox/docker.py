@@ -6,9 +6,10 @@ import os
 import re
 import socket
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
@@ -27,13 +28,15 @@ from goalrun.sandbox.base import (
     Sandbox,
 )
 from goalrun.sandbox.docker_exec import ExecSandbox
-from goalrun.sandbox.stage import Stage
+from goalrun.sandbox.stage import Stage, is_in_use
 from goalrun.sandbox.warm import WarmSandbox
 
 LABEL = "goalrun.stage"
 _WORKER_MEMORY = 64 * 2**20
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _NO_GPU_SUPPORT = r"could not select device driver|CDI|nvidia-container"
+
+Removed = list[tuple[Literal["container", "volume"], str]]
 
 
 @contextlib.contextmanager
@@ -107,8 +110,9 @@ class Docker:
         with engine_faults():
             details = api.inspect_image(image)  # type: ignore[no-untyped-call]
             self._cores = int(api.info()["NCPU"])
-            for stranded in stage.stranded():
-                self._remove_all(str(stranded))
+            sweep(api, stage.path.parent)
+        for _ in stage.stranded():
+            pass
         self.image: str = details["Id"]
         self._declared_volumes = list((details.get("Config") or {}).get("Volumes") or ())
 
@@ -132,13 +136,13 @@ class Docker:
 
     def close(self) -> None:
         with contextlib.suppress(DockerException, RequestException):
-            self._remove_all(str(self._stage.path))
+            _remove_labelled(self._api, lambda it: it == self._stage.path)
         self._api.close()
 
     def _start_warm(self, layout: Layout) -> Sandbox:
         container, connection = self._launch(layout, ["python3", "-c", START_WORKER])
         stdout = _Stdout(connection)
-        remove = partial(self._remove, container)
+        remove = partial(_remove, self._api, container)
         replies = io.BufferedReader(stdout)
         return WarmSandbox(layout, connection, replies, lambda: stdout.stderr, remove)
 
@@ -149,7 +153,7 @@ class Docker:
             yield container
         finally:
             connection.close()
-            self._remove(container)
+            _remove(self._api, container)
 
     def _launch(self, layout: Layout, command: list[str]) -> tuple[str, socket.socket]:
         """The container ends and is removed when the connection closes, even on `kill -9`."""
@@ -189,7 +193,7 @@ class Docker:
             attached._response.close()
             self._api.start(container)
         except BaseException:
-            self._remove(container)
+            _remove(self._api, container)
             raise
         return container, connection
 
@@ -228,17 +232,31 @@ class Docker:
             log_config=LogConfig(type="none"),
         )
 
-    def _remove(self, container: str) -> None:
-        # If the engine has gone, close() or the next command's sweep removes it.
-        with contextlib.suppress(NotFound, RequestException):
-            try:
-                self._api.remove_container(container, force=True, v=True)
-            except APIError:  # the engine has begun to remove it
-                self._api.wait(container, condition="removed", timeout=30)
 
-    def _remove_all(self, stage: str) -> None:
-        labelled = {"label": f"{LABEL}={stage}"}
-        for container in self._api.containers(all=True, filters=labelled):
-            self._remove(container["Id"])
-        for volume in self._api.volumes(filters=labelled)["Volumes"] or ():
-            self._api.remove_volume(volume["Name"])
+def sweep(api: docker.APIClient, stages: Path) -> Removed:
+    """By their labels, since a command that lost the engine has removed its stage and not them."""
+    return _remove_labelled(api, lambda it: it.parent == stages and not is_in_use(it))
+
+
+def _remove_labelled(api: docker.APIClient, is_done: Callable[[Path], bool]) -> Removed:
+    labelled, removed = {"label": LABEL}, Removed()
+    for container in api.containers(all=True, filters=labelled):
+        if is_done(Path(container["Labels"][LABEL])):
+            _remove(api, container["Id"])
+            removed.append(("container", container["Id"][:12]))
+    for volume in api.volumes(filters=labelled)["Volumes"] or ():
+        if is_done(Path(volume["Labels"][LABEL])):
+            # Another sweep has it, or a killed command's last request is still being carried out.
+            with contextlib.suppress(APIError):
+                api.remove_volume(volume["Name"])
+                removed.append(("volume", volume["Name"]))
+    return removed
+
+
+def _remove(api: docker.APIClient, container: str) -> None:
+    # If the engine has gone, close() or the next command's sweep removes it.
+    with contextlib.suppress(NotFound, RequestException):
+        try:
+            api.remove_container(container, force=True, v=True)
+        except APIError:  # the engine has begun to remove it
+            api.wait(container, condition="removed", timeout=30)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from goalrun.storage.holding import unless_held
 from goalrun.storage.trees import create_readable
 
 
@@ -21,10 +22,14 @@ class Stage:
             self.path = Path(tempfile.mkdtemp(prefix="", dir=parent))
             self._held = os.open(self.path, os.O_RDONLY)
             fcntl.flock(self._held, fcntl.LOCK_EX)
-        self.worker = self.folder()
-        for source in (Path(__file__).parent / "inside").glob("*.py"):
-            with create_readable(self.worker / source.name) as copy:
-                copy.write(source.read_bytes())
+        try:
+            self.worker = self.folder()
+            for source in (Path(__file__).parent / "inside").glob("*.py"):
+                with create_readable(self.worker / source.name) as copy:
+                    copy.write(source.read_bytes())
+        except BaseException:  # a full disk, which half a stage would keep full
+            self.close()
+            raise
 
     def folder(self, mode: int = 0o755) -> Path:
         path = Path(tempfile.mkdtemp(prefix="", dir=self.path))
@@ -32,20 +37,23 @@ class Stage:
         return path
 
     def stranded(self) -> Iterator[Path]:
-        """The stages of commands that were killed. Each is removed once the caller has seen it."""
-        with self._registry:
-            for path in self.path.parent.glob("[!.]*"):
-                probe = os.open(path, os.O_RDONLY)
-                try:
-                    fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                finally:
-                    os.close(probe)
-                yield path
-                shutil.rmtree(path, ignore_errors=True)
+        return stranded_in(self.path.parent)
 
     def close(self) -> None:
         with self._registry:
             shutil.rmtree(self.path, ignore_errors=True)
             os.close(self._held)
+
+
+def stranded_in(parent: Path) -> Iterator[Path]:
+    """The stages of commands that were killed. Each is removed once the caller has seen it."""
+    with FileLock(parent / ".lock"):
+        for path in parent.glob("[!.]*"):
+            if not is_in_use(path):
+                yield path
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def is_in_use(stage: Path) -> bool:
+    with unless_held(stage) as is_free:
+        return not is_free and stage.exists()
