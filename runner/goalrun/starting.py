@@ -153,7 +153,7 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             "The baseline's probe gap is already too wide. If it is honest, the probe is wrong."
         )
     campaign.freezer.verify(epoch)
-    epoch.holdout_budget = goal.holdout
+    epoch.holdout_budget, epoch.scorer_only = goal.holdout, tuple(goal.hidden_paths)
     epoch.images[lab.engine.name] = lab.engine.image
     epoch.packages, epoch.model = lab.package_versions, lab.model
     campaign.store.put(solution)

@@ -35,7 +35,7 @@ def try_working_solution(campaign: Campaign, part: str | None = None) -> Score |
     with open_lab(campaign, frozen) as lab:
         task = Task(solution, "a try", screening="lint", earlier=rival_for(campaign), slice=part)
         result = lab.pool(epoch).measure(task).result
-    campaign.freezer.verify(epoch)
+        campaign.freezer.verify(epoch)
     campaign.freezer.save_checksums()
     if isinstance(result, Failure):
         if result.in_scorer and not frozen:

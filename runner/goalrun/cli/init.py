@@ -1,6 +1,5 @@
 """`goalrun init`."""
 
-import tempfile
 from argparse import Namespace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from goalrun.errors import UsageError
 from goalrun.goal.load import check_paths, layout_problems, load_goal
 from goalrun.settings import load_settings
 from goalrun.storage import sealing
+from goalrun.storage.holding import scratch
 from goalrun.storage.vault import Vault
 
 _FOR_REPOSITORIES = ("solution", "tests", "score", "run", "cases", "answers", "minimise")
@@ -29,9 +29,9 @@ def init(arguments: Namespace) -> Result:
     draft.write()
     vault.claim()
     for (split, part), files in draft.sealed.items():
-        with tempfile.TemporaryDirectory(dir=vault.path) as folder:
-            put_files(Path(folder), files)
-            sealing.seal_by_hand(vault, split, part, Path(folder))
+        with scratch(vault.path) as folder:
+            put_files(folder, files)
+            sealing.seal_by_hand(vault, split, part, folder)
     if arguments.template and load_settings(root, {}).branch:
         template.ensure_repository(root)
     problems = _problems(root)

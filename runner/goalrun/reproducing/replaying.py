@@ -5,9 +5,7 @@ Searching, mutating, applying replies, gating, scoring, tuning, deciding and pro
 
 import contextlib
 import logging
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
@@ -23,6 +21,7 @@ from goalrun.records.describe import bare_outcome
 from goalrun.records.history import A_PERSON, Cycle, Trial
 from goalrun.records.journal import Journal
 from goalrun.reproducing.verifying import frozen_epoch
+from goalrun.storage.holding import scratch
 
 log = logging.getLogger(__name__)
 
@@ -91,10 +90,10 @@ def replay(main: Controller) -> Replayed:
         )
     frozen_epoch(main.campaign)
     with (
-        tempfile.TemporaryDirectory(dir=main.campaign.state) as folder,
+        scratch(main.campaign.state) as folder,
         contextlib.ExitStack() as held,
     ):
-        campaign = Campaign(main.campaign.root, aside=Path(folder), settings=main.campaign.settings)
+        campaign = Campaign(main.campaign.root, aside=folder, settings=main.campaign.settings)
         campaign.freezer, campaign.store = main.campaign.freezer, main.campaign.store
         held.callback(campaign.journal.close)
         rehearsal = _Rehearsal(campaign, main.derived, held)

@@ -1,8 +1,10 @@
 """What an epoch fixes: checksums of the goal, harness, eval and sealed splits, and their copies."""
 
+import contextlib
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,6 +12,7 @@ import msgspec
 from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import HoldoutBudget
 from goalrun.storage import vault as vaults
+from goalrun.storage.holding import held
 from goalrun.storage.trees import (
     NOT_A_FILE,
     Checksums,
@@ -38,6 +41,7 @@ class Epoch(msgspec.Struct):
     packages: dict[str, list[str]] = {}  # with their versions, by sandbox
     model: str | None = None  # the one that sandboxes may call
     modules: dict[str, list[str]] | None = None  # those that get stand-ins, with their names
+    scorer_only: tuple[str, ...] = ()  # tells `gc` which copies are this epoch's
 
     def has_split(self, split: str) -> bool:
         """`split` may also be one of its parts, such as holdout/answers."""
@@ -45,6 +49,9 @@ class Epoch(msgspec.Struct):
 
     def files_of_split(self, split: str) -> Manifest:
         return subtree(self.files, f"{_SEALED}/{split}")
+
+    def inputs_of(self, split: str) -> Manifest:
+        return subtree(self.files, "eval/dev" if split == "dev" else f"{_SEALED}/{split}/inputs")
 
     @property
     def public_files(self) -> Manifest:
@@ -79,11 +86,10 @@ class Freezer:
         self._vault = vault
         self._checksums = Checksums(vault.checkout / "checksums")
         self._mounted: dict[Path, Manifest] = {}
+        self._holds = contextlib.ExitStack()
 
     def current(self) -> Epoch | None:
-        epochs = (self._vault.part / "epochs").glob("*.json")
-        latest = max(epochs, key=lambda path: int(path.stem), default=None)
-        return vaults.load(latest, Epoch) if latest else None
+        return latest_epoch(self._vault.part)
 
     def survey(
         self, number: int, reason: str, extra_paths: Iterable[str], mounted: Sequence[str] = ()
@@ -116,10 +122,8 @@ class Freezer:
 
     def views(self, epoch: Epoch, split: str, scorer_only: Sequence[str]) -> Views:
         sealed = self._vault.splits / split
-        if split == "dev":
-            source, inputs = self._root / "eval/dev", subtree(epoch.files, "eval/dev")
-        else:
-            source, inputs = sealed / "inputs", subtree(epoch.files, f"{_SEALED}/{split}/inputs")
+        source = self._root / "eval/dev" if split == "dev" else sealed / "inputs"
+        inputs = epoch.inputs_of(split)
         answers = subtree(epoch.files, f"{_SEALED}/{split}/answers")
         return self._views(
             epoch, scorer_only, (source, inputs), (sealed / "answers", answers), split == "dev"
@@ -140,12 +144,11 @@ class Freezer:
         answers: tuple[Path, Manifest],
         is_dev: bool,
     ) -> Views:
-        as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs[1].items()}
         harness = self._root / "harness"
         return Views(
             harness=self._copy(harness, subtree(epoch.files, "harness")),
             public_harness=self._copy(harness, subtree(epoch.files, "harness", scorer_only)),
-            public_inputs=self._copy(inputs[0], subtree(as_dev, "eval/dev", scorer_only)),
+            public_inputs=self._copy(inputs[0], _public(inputs[1], scorer_only)),
             inputs=self._copy(*inputs),
             answers=self._copy(*answers),
             is_dev=is_dev,
@@ -158,6 +161,11 @@ class Freezer:
     def holds(self, folder: Path, files: Manifest) -> bool:
         return self._checksums.of_tree(folder) == files
 
+    def release(self) -> None:
+        """Once no sandbox needs the copies. `gc` may then remove them."""
+        self._mounted = {}
+        self._holds.close()
+
     def save_checksums(self) -> None:
         self._checksums.save()
 
@@ -169,10 +177,17 @@ class Freezer:
     def _copy(self, source: Path, manifest: Manifest) -> Path:
         # Named by content alone, so a mount's path does not tell a solution which split it has.
         tree = self._vault.path / "trees" / digest_of(manifest)
-        if tree in self._mounted:
-            return tree
-        if tree.is_dir() and self._checksums.of_tree(tree) != manifest:
-            shutil.rmtree(tree)
+        if tree not in self._mounted:
+            make = partial(self._make_unless_there, tree, source, manifest)
+            was_there = tree.is_dir()
+            self._holds.enter_context(held(tree, make))
+            if was_there and self._checksums.of_tree(tree) != manifest:
+                shutil.rmtree(tree)
+                self._holds.enter_context(held(tree, make))
+            self._mounted[tree] = manifest
+        return tree
+
+    def _make_unless_there(self, tree: Path, source: Path, manifest: Manifest) -> None:
         if not tree.is_dir():
             with vaults.drafting(tree) as draft:
                 copy_files(source, manifest, draft)
@@ -181,8 +196,27 @@ class Freezer:
                         f"The score is void: {len(changes)} files in {source} changed while they "
                         "were being frozen. Run this again."
                     )
-        self._mounted[tree] = manifest
-        return tree
+
+
+def latest_epoch(part: Path) -> Epoch | None:
+    latest = max((part / "epochs").glob("*.json"), key=lambda it: int(it.stem), default=None)
+    return vaults.load(latest, Epoch) if latest else None
+
+
+def copies_of(epoch: Epoch) -> set[str]:
+    """The names of those that `Freezer.views` makes, for every split."""
+    files, hidden = epoch.files, epoch.scorer_only
+    manifests = [subtree(files, "harness"), subtree(files, "harness", hidden)]
+    manifests += [_within(files, it) for it in epoch.mounted]
+    for split in ("dev", "probe", "holdout"):
+        inputs = epoch.inputs_of(split)
+        manifests += [inputs, _public(inputs, hidden), epoch.files_of_split(f"{split}/answers")]
+    return set(map(digest_of, manifests))
+
+
+def _public(inputs: Manifest, scorer_only: Sequence[str]) -> Manifest:
+    as_dev = {f"eval/dev/{path}": checksum for path, checksum in inputs.items()}
+    return subtree(as_dev, "eval/dev", scorer_only)
 
 
 def _within(files: Manifest, path: str) -> Manifest:

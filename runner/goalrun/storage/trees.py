@@ -7,7 +7,6 @@ import re
 import shutil
 import stat
 import time
-import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +14,7 @@ from typing import BinaryIO
 import msgspec
 
 from goalrun.errors import UsageError
+from goalrun.storage.holding import held, new_draft
 
 Manifest = dict[str, str]  # SHA-256 by relative path
 
@@ -165,14 +165,14 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}~")  # litter, should a kill strand it
+    draft = new_draft(path.parent)
     try:
-        with draft.open("wb") as file:
+        with held(draft, draft.touch), draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if mode is not None:
-            draft.chmod(mode)
-        draft.replace(path)
+            if mode is not None:
+                draft.chmod(mode)
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

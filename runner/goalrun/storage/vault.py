@@ -5,8 +5,6 @@ import logging
 import os
 import re
 import secrets
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ import msgspec
 import platformdirs
 
 from goalrun.errors import UsageError
+from goalrun.storage.holding import scratch
 from goalrun.storage.trees import is_litter, write_atomically
 from goalrun.text import read_document
 
@@ -28,10 +27,10 @@ Record = TypeVar("Record")
 
 
 def load(path: Path, kind: type[Record]) -> Record | None:
-    if not path.exists():
-        return None
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     except msgspec.DecodeError as error:
         raise UsageError(f"{path} is damaged ({error}). Restore it from a backup.") from None
 
@@ -43,18 +42,14 @@ def save(path: Path, record: object) -> None:
 @contextmanager
 def drafting(target: Path) -> Iterator[Path]:
     """A folder that appears at `target` whole, or not at all."""
-    draft = target.with_name(f".{uuid.uuid4().hex}~")  # litter, should a kill strand it
-    draft.mkdir(parents=True)
-    draft.chmod(0o755)
-    try:
+    with scratch(target.parent) as draft:
+        draft.chmod(0o755)
         yield draft
         try:
             draft.rename(target)
         except OSError:
             if not target.is_dir():  # otherwise another command got there first
                 raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 class Vault:
