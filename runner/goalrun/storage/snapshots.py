@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -17,6 +17,18 @@ from goalrun.errors import EnvironmentFaultError, UsageError, VoidError
 from goalrun.storage.trees import digest_of
 
 Kind = Literal["file", "executable", "link", "special"]
+
+_WINDOW = 2**15  # zlib's
+_WORTH_A_BASE = 0.75  # of its size
+_MOST_RECENT = 10_000
+# An object that is stored whole stays so, and one that is to be a base becomes so.
+_PUT = """
+    INSERT INTO objects (hash, base, data) VALUES (?, (SELECT id FROM objects WHERE hash = ?), ?)
+    ON CONFLICT (hash) DO UPDATE SET base = NULL, data = excluded.data
+    WHERE excluded.base IS NULL AND base IS NOT NULL"""
+_GET = """
+    SELECT own.data, base.data FROM objects AS own LEFT JOIN objects AS base ON base.id = own.base
+    WHERE own.hash = ?"""
 
 
 @dataclass(frozen=True)
@@ -80,23 +92,51 @@ class Snapshot:
         return "\n".join(lines)
 
 
+class _Base(NamedTuple):
+    name: bytes
+    data: bytes
+    stored_size: int
+
+
 class SnapshotStore:
-    """One SQLite file, so that thousands of small versions do not each cost a disk block."""
+    """One SQLite file, so that thousands of small versions do not each cost a disk block.
+
+    A small object is compressed against an earlier version at its path, which is itself stored whole.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._files = WeakValueDictionary[str, File]()
-        self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._bases: dict[str, _Base] = {}
+        self._recent: set[str] = set()
+        self._database = sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")
         self._execute("PRAGMA journal_mode = WAL")
         self._execute("PRAGMA synchronous = NORMAL")
-        self._execute("CREATE TABLE IF NOT EXISTS objects (hash BLOB PRIMARY KEY, data BLOB)")
+        self._execute(
+            "CREATE TABLE IF NOT EXISTS objects "
+            "(id INTEGER PRIMARY KEY, hash BLOB UNIQUE, base INTEGER, data BLOB)"
+        )
 
     def put(self, snapshot: Snapshot, known: Snapshot | None = None) -> str:
         """`known` is a stored snapshot, whose files need not be stored again."""
-        for path, file in snapshot.files.items():
-            if not known or known.files.get(path) != file:
-                self._put(file.checksum, file.data)
-        self._put(snapshot.hash, msgspec.json.encode(snapshot.manifest, order="sorted"))
+        if snapshot.hash in self._recent:
+            return snapshot.hash
+        files = (snapshot.without(known) if known else snapshot).files
+        manifest = msgspec.json.encode(snapshot.manifest, order="sorted")
+        objects = {it.checksum: (path, it.data) for path, it in files.items()}
+        objects[snapshot.hash] = (f"/{min(snapshot.files, default='')}", manifest)
+        try:
+            rows = [self._row(at, *it) for at, it in objects.items() if at not in self._recent]
+            with self._database:
+                self._database.executemany(_PUT, rows)
+        except BaseException as error:
+            self._bases.clear()  # they may not have been stored
+            if isinstance(error, sqlite3.Error):
+                raise self._unusable(error) from None
+            raise
+        if len(self._recent) > _MOST_RECENT:
+            self._recent.clear()
+        self._recent.update(objects)
         return snapshot.hash
 
     def get(self, name: str) -> Snapshot:
@@ -125,16 +165,24 @@ class SnapshotStore:
             file = self._files[entry] = File(self._get(checksum), msgspec.convert(kind, Kind))
         return file
 
-    def _put(self, name: str, data: bytes) -> None:
-        statement = "INSERT OR IGNORE INTO objects VALUES (?, ?)"
-        self._execute(statement, bytes.fromhex(name), zlib.compress(data, 3))
+    def _row(self, name: str, path: str, data: bytes) -> tuple[bytes, bytes | None, bytes]:
+        key = bytes.fromhex(name)
+        if len(data) > _WINDOW:
+            return key, None, zlib.compress(data, 3)
+        if base := self._bases.get(path):
+            packer = zlib.compressobj(6, memLevel=4, zdict=base.data)
+            packed = packer.compress(data) + packer.flush()
+            if len(packed) < _WORTH_A_BASE * base.stored_size:
+                return key, base.name, packed
+        packed = zlib.compress(data, 3)
+        self._bases[path] = _Base(key, data, len(packed))
+        return key, None, packed
 
     def _get(self, name: str) -> bytes:
-        for (stored,) in self._execute(
-            "SELECT data FROM objects WHERE hash = ?", bytes.fromhex(name)
-        ):
+        for stored, base in self._execute(_GET, bytes.fromhex(name)):
             try:
-                data = zlib.decompress(stored)
+                unpacker = zlib.decompressobj(zdict=zlib.decompress(base) if base else b"")
+                data = unpacker.decompress(stored)
             except zlib.error:
                 break
             if hashlib.sha256(data).hexdigest() == name:
@@ -148,4 +196,7 @@ class SnapshotStore:
         try:
             return self._database.execute(statement, values).fetchall()
         except sqlite3.Error as error:
-            raise EnvironmentFaultError(f"{self._path} cannot be used: {error}.") from None
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: sqlite3.Error) -> EnvironmentFaultError:
+        return EnvironmentFaultError(f"{self._path} cannot be used: {error}.")
