@@ -5,6 +5,7 @@ Only ended cycles are read, so that a resumed cycle makes the same choices.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from goalrun.records.history import History, Trial
 from goalrun.search.parsimony import length_of
@@ -21,19 +22,17 @@ class Population:
         self.latest = history.cycles[-1].trials[-1]
         last = self.latest.number
         recent = history.trials[max(self.baseline.number, last - _RECENT_TRIALS) : last + 1]
-        kept = [
-            it.after for it in history.cycles[-_RECENT_CYCLES:] if it.epoch == self.baseline.epoch
-        ]
+        cycles = history.cycles[-_RECENT_CYCLES:]
+        kept = [it.after for it in cycles if it.epoch == self.baseline.epoch]
         # Before a clean-up, higher scores were memorised. Searching from them would undo it.
-        since = max(
-            (it.number for it in history.cycles[-_RECENT_CYCLES:] if it.cleaned_up), default=0
-        )
-        usable = [
-            it
+        since = max((it.number for it in cycles if it.cleaned_up), default=0)
+        sign = 1 if history.epoch.minimise else -1
+        ranked = {
+            (sign * it.score.composite, it.complexity, it.number): it
             for it in (self.baseline, *kept, *recent)
             if it.score and it.holds is not False and it.cycle >= since
-        ]
-        usable.sort(key=lambda it: (-history.merit(it.line), it.complexity, it.number))
+        }
+        usable = [ranked[key] for key in sorted(ranked)]
         self.members = _distinct([self.incumbent, *usable])  # best first
         # Random edits bloat. What a person or a model wrote is not charged for its size.
         if history.is_known_smooth and self.incumbent.residuals and not history.model_calls:
@@ -41,10 +40,13 @@ class Population:
             self.members = sorted(earning, key=length_of) or self.members
         else:
             gained = history.merit(self.incumbent.line) - history.merit(self.baseline.line)
-            self.members.sort(
-                key=lambda it: _COST_OF_A_NODE * max(0, gained) * it.grown - history.merit(it.line)
-            )
-        self.offspring = Counter(it.parent for it in recent if it.origin.tunes is None)
+            cost = _COST_OF_A_NODE * max(0, gained)
+            self.members.sort(key=lambda it: cost * it.grown + sign * it.line.composite)
+        self._recent = recent
+
+    @cached_property
+    def offspring(self) -> Counter[int | None]:
+        return Counter(it.parent for it in self._recent if it.origin.tunes is None)
 
     def rank(self, place: int) -> float:
         """From 1 for the best down to 0, on any scale of scores."""
@@ -53,13 +55,15 @@ class Population:
 
 def _distinct(best_first: Iterable[Trial]) -> list[Trial]:
     """One for each score and skeleton, or edits that change nothing would crowd the others out."""
-    members, seen = [], set[object]()
+    members, scores, skeletons = [], set[float](), set[int]()
     for trial in best_first:
-        marks = {("score", trial.line.composite), trial.origin.tunes or trial.number}
-        is_untuned_probe = trial.origin.fine and trial.origin.tunes is None and not trial.holds
-        if not marks & seen and not is_untuned_probe:
+        origin = trial.origin
+        score, skeleton = trial.line.composite, origin.tunes or trial.number
+        is_untuned_probe = origin.fine and origin.tunes is None and not trial.holds
+        if not (score in scores or skeleton in skeletons or is_untuned_probe):
             members.append(trial)
-        seen |= marks
+        scores.add(score)
+        skeletons.add(skeleton)
     return members
 
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
 from random import Random
 
 from goalrun.records.history import Trial
@@ -46,13 +48,15 @@ def tree(population: Population, random: Random, count: int) -> list[Pick]:
     nodes = list({it.number: it for it in (*members[:_TREE_NODES], *front(members))}.values())
     visits = {it.number: population.offspring[it.number] for it in nodes}
     reach = _EXPLORATION * math.sqrt(1 + sum(visits.values())) / len(nodes)
-    picks = []
+
+    def worth(number: int) -> float:
+        return population.rank(places[number]) + reach / (1 + visits[number])
+
+    worths, picks = [worth(it.number) for it in nodes], []
     for _ in range(count):
-        node = max(
-            nodes,
-            key=lambda it: population.rank(places[it.number]) + reach / (1 + visits[it.number]),
-        )
+        node = nodes[best := worths.index(max(worths))]
         visits[node.number] += 1
+        worths[best] = worth(node.number)
         picks.append(_with_move(node, members, random))
     return picks
 
@@ -82,8 +86,12 @@ STRATEGIES: dict[str, Strategy] = {
 
 
 def _by_rank(best_first: Sequence[Trial], random: Random, steepness: float) -> Trial:
-    weights = [rank**-steepness for rank in range(1, len(best_first) + 1)]
-    return random.choices(best_first, weights)[0]
+    return random.choices(best_first, cum_weights=_summed_weights(len(best_first), steepness))[0]
+
+
+@lru_cache(maxsize=8)
+def _summed_weights(count: int, steepness: float) -> list[float]:
+    return list(accumulate(rank**-steepness for rank in range(1, count + 1)))
 
 
 def _with_move(
