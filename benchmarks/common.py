@@ -12,6 +12,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from goalrun.records.tracking import wait_for_exporters
+
 REPOSITORY = Path(__file__).parents[1]
 SEEDS = range(1, 6)
 QUIETLY = {"goalrun.yaml": "mlflow: false\nworkers: 1\n"}
@@ -30,7 +32,10 @@ def scratch_campaign(files=None):
         for name in () if files else ("goal.md", "spec.md", "harness", "eval", "solution"):
             source = REPOSITORY / name
             (shutil.copytree if source.is_dir() else shutil.copy)(source, root / name)
-        yield root
+        try:
+            yield root
+        finally:
+            wait_for_exporters(root / ".goalrun")
 
 
 def goalrun(root, *words):

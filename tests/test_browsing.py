@@ -8,7 +8,7 @@ import re
 import duckdb
 import pytest
 from goalrun.cli.output import Progress
-from goalrun.records.results import TABLES
+from goalrun.records.tables import TABLES
 from goalrun.records.views import VIEWS
 from support.model_server import says
 from support.project import REPOSITORY, calls_solution, files_solution

@@ -64,7 +64,7 @@ def test_cycles_reach_mlflow_once_even_after_an_outage(tracked, monkeypatch):
 
 def export(project):
     """In a process of its own, as every command does it."""
-    command = [sys.executable, "-m", "goalrun.records.mlflow_export"]
+    command = [sys.executable, "-m", "goalrun.records.mlflow_follower"]
     environment = tracking.environment(Campaign(project.root))
     subprocess.run(command, cwd=project.root, env=environment, input=b"", check=True)
 

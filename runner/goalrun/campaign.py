@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from goalrun.errors import UsageError
 from goalrun.goal.model import Goal
 from goalrun.jobs.folder import Jobs
-from goalrun.records.history import History, Trial
+from goalrun.records.archive import Archive
+from goalrun.records.events import ModelReplied
+from goalrun.records.history import History, ModelCall, Trial
 from goalrun.records.journal import Anchor, Journal
 from goalrun.relay.meter import Meter, Reading
 from goalrun.settings import Settings, load_settings
@@ -25,6 +27,8 @@ from goalrun.text import printable
 if TYPE_CHECKING:
     from goalrun.records.results import Results
 
+_ARCHIVE_EVERY = 1000  # lines of the journal, which take some 10 ms to replay
+
 
 class Campaign:
     def __init__(
@@ -33,6 +37,7 @@ class Campaign:
         flags: Mapping[str, object] | None = None,
         aside: Path | None = None,
         settings: Settings | None = None,
+        with_history: bool = True,
     ) -> None:
         """With `aside`, it has a history of its own in that folder."""
         self.root = root.resolve()
@@ -46,7 +51,10 @@ class Campaign:
         self.journal = Journal(self.state / "journal.jsonl")
         self.history = History()
         self.snapshot = lru_cache(maxsize=64)(self._load_snapshot)
-        self.refresh()
+        self._archive = Archive(self.vault.checkout / "history.sqlite")
+        if with_history or not self.vault.id:  # the journal has the ID too
+            self._skip_what_is_archived()
+            self.refresh()
 
     @cached_property
     def goal(self) -> Goal:
@@ -69,7 +77,7 @@ class Campaign:
     def results(self) -> "Results":
         from goalrun.records.results import Results
 
-        return Results(self.history)
+        return Results(self)
 
     @cached_property
     def home(self) -> Path:
@@ -109,8 +117,7 @@ class Campaign:
 
     @property
     def anchor_path(self) -> Path:
-        assert self.history.opened
-        return self.vault.part / "anchors" / f"{self.history.opened.history}.json"
+        return self._anchor_path_of(self.history)
 
     def refresh(self) -> None:
         """Takes in what another process has added to the journal."""
@@ -133,6 +140,29 @@ class Campaign:
         if not self.journal.holds(anchor):
             raise self.journal.damaged("it has been cut short or rewritten")
 
+    def archive(self) -> None:
+        """For the controller, between cycles: spares later commands the replay, and this one the memory."""
+        history, journal = self.history, self.journal
+        is_whole = history.lines == journal.anchor.lines  # Ctrl-C can come between the two
+        if (
+            is_whole
+            and not history.open_cycle
+            and history.lines >= self._archive.lines + _ARCHIVE_EVERY
+        ):
+            anchor = vaults.load(self.anchor_path, Anchor)
+            if anchor and journal.holds(anchor):
+                self._archive.save(history, journal.position)
+
+    def shed(self) -> None:
+        """For a process that follows a run: lets go of what the controller has archived."""
+        if (head := self._archive.head()) and head.history.opened == self.history.opened:
+            self._archive.back(self.history, head.history)
+
+    def reply_to(self, call: ModelCall) -> ModelReplied:
+        reply = self.journal.event_at(call.offset)
+        assert isinstance(reply, ModelReplied)
+        return reply
+
     def solution_of(self, trial: Trial) -> Snapshot:
         assert trial.solution
         return self.snapshot(trial.solution)
@@ -142,6 +172,18 @@ class Campaign:
             return ""
         parent = self.solution_of(self.history.trials[trial.parent])
         return printable(self.solution_of(trial).diff_from(parent))
+
+    def _anchor_path_of(self, history: History) -> Path:
+        assert history.opened
+        return self.vault.part / "anchors" / f"{history.opened.history}.json"
+
+    def _skip_what_is_archived(self) -> None:
+        if self.is_aside or not (head := self._archive.head()):
+            return
+        anchor = vaults.load(self._anchor_path_of(head.history), Anchor)
+        if anchor and anchor.lines > head.position.skipped and self.journal.skip_to(head.position):
+            self.history = head.history
+            self._archive.back(self.history, head.history)
 
     def _replay(self) -> None:
         for entry in self.journal.read_new():

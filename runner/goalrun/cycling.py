@@ -125,7 +125,7 @@ class _Cycler:
         tree, strategy = campaign.tree.read(), BY_HAND
         proposer: Proposer | None = WorkingTreeProposer(tree, said)
         special = [path for path, file in tree.files.items() if file.kind == "special"]
-        if special and tree.hash in history.tried:
+        if special and history.with_solution(tree.hash):
             raise UsageError(f"{special[0]} is a pipe, socket or device. Remove it.")
         is_edited = tree.hash != history.incumbent.solution
         if self._has_cycled and (edit := inbox.take(campaign)):

@@ -64,7 +64,7 @@ def hand_in(campaign: Campaign, said: Said) -> Cycle | None:
         return None
     tree = campaign.tree.read()
     campaign.refresh()
-    if (known := history.tried.get(tree.hash)) and known.status == "kept":
+    if (known := history.with_solution(tree.hash)) and known.status == "kept":
         return None
     seen = len(history.cycles)
     vaults.save(_path(campaign), Edit(campaign.store.put(tree), said))

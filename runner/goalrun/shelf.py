@@ -69,7 +69,7 @@ def find_trial(history: History, name: str) -> Trial | None:
     if not history.started:
         return None
     named = {"best": history.incumbent, "last": history.trials[-1], "baseline": history.baseline}
-    named |= {label_of(it): it.after for it in history.cycles if it.kept}
+    named |= {label_of(it): it.after for it in map(history.cycles.__getitem__, history.kept_cycles)}
     if re.fullmatch("[0-9]{1,7}", name):
         return next(iter(history.trials[int(name) : int(name) + 1]), None)
     hashed = (

@@ -102,7 +102,9 @@ class Trials:
 
     def _earlier(self, solution: Snapshot, parent: int) -> Trial | None:
         history, form = self._history, self._genome(solution, parent).form
-        return history.forms.get(form) or self._forms.get(form) or history.tried.get(solution.hash)
+        return (
+            history.with_form(form) or self._forms.get(form) or history.with_solution(solution.hash)
+        )
 
     def _gate_and_submit(self, trial: Trial, solution: Snapshot | None = None) -> None:
         controller, history = self._controller, self._history
@@ -138,7 +140,7 @@ class Trials:
     def _duplicate(self, trial: Trial) -> Rejection | None:
         first = self._forms[trial.form]
         if first is trial:
-            first = self._history.forms.get(trial.form, trial)
+            first = self._history.with_form(trial.form) or trial
             if first.solution == trial.solution:
                 return None  # new, or the very same files, whose result is known
         return Rejection(
@@ -148,7 +150,7 @@ class Trials:
 
     def _known_result(self, trial: Trial) -> Iterator[events.Event]:
         """Results belong to content: sending the same files again buys no new draw."""
-        if not (earlier := self._history.tried.get(str(trial.solution))):
+        if not (earlier := self._history.with_solution(str(trial.solution))):
             return
         if earlier.score:
             yield events.Scored(

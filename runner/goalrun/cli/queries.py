@@ -10,7 +10,7 @@ from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result, as_csv, table
 from goalrun.holdout.ledger import Ledger
 from goalrun.records.describe import PROBE_FLAGS, score_in_words, verdict_lines
-from goalrun.rules.agreement import agreement
+from goalrun.rules.agreement import agreement, latest_cycles
 from goalrun.scoring.score_line import Score
 
 
@@ -66,7 +66,7 @@ def standing(campaign: Campaign) -> Result:
         )
         rows["Holdout"], data["holdout_calls_left"] = f"{verdict} {left} calls left.", left
         data["accepted"] = bool(judged) and judged[-1].accepted
-    if stages := list(agreement([it for it in history.cycles if it.epoch == epoch.epoch], history)):
+    if stages := list(agreement(latest_cycles(history), history)):
         rows["Stages"], data["stages"] = " ".join(stages), stages
     if history.stopped:
         rows["Stopped"] = f"{history.stopped.reason}: {history.stopped.detail}"

@@ -33,11 +33,12 @@ def ui(arguments: Namespace) -> Result:
     os.environ.update(tracking.environment(campaign))  # before MLflow is imported
     from mlflow.exceptions import MlflowException
 
-    from goalrun.records.mlflow_export import export, page_of
+    from goalrun.records.mlflow_export import page_of
+    from goalrun.records.mlflow_follower import Follower
 
     log.info("Bringing MLflow up to date")
     try:
-        experiment = export(campaign)
+        experiment = Follower(campaign).export()
     except MlflowException as error:
         raise EnvironmentFaultError(f"MLflow cannot be brought up to date: {error}") from None
     assert experiment

@@ -28,7 +28,7 @@ def show(arguments: Namespace) -> Result:
     history, trial = campaign.history, _named(campaign, arguments.trial)
     wall = history.epoch_of(trial).wall
     parent = history.trials[trial.parent] if trial.parent is not None else None
-    source, reply = provenance(trial, history), reply_for(trial, history)
+    source, reply = provenance(trial, history), reply_for(trial, campaign)
     rows = {
         "Trial": f"{trial.number}, in cycle {trial.cycle}: {trial.status or 'not yet scored'}",
         "Score": trial.score and score_in_words(trial.score, wall),

@@ -40,7 +40,7 @@ def about_the_history(history: History) -> Iterator[str]:
         yield f"There was {NO_WALL}."
     if not history.incumbent.probe:
         yield "There is no probe."
-    if outside := sum(not cycle.began.sandboxed for cycle in history.cycles):
+    if outside := history.unsandboxed_cycles:
         yield f"{outside} of the cycles came from outside a sandbox, where the vault can be read."
     if history.epoch.epoch > 1:
         yield f"The frozen files have been revised: this is epoch {history.epoch.epoch}."

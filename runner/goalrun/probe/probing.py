@@ -60,9 +60,10 @@ def point_of(dev: Score, restated: Score, minimise: bool, renamed: Mapping[str, 
 
 
 def _earlier_points(controller: Controller) -> list[Point]:
+    history = controller.history
     rows = controller.campaign.results.about_cycles(
+        history.kept_cycles,
         "SELECT composite, probe_gap, probe_error FROM cycles "
-        "WHERE epoch = ? AND status = 'kept' ORDER BY cycle",
-        controller.history.epoch.epoch,
+        f"WHERE epoch = {history.epoch.epoch} AND status = 'kept' ORDER BY cycle",
     )
     return [Point(controller.campaign.goal.merit(dev), gap, error) for dev, gap, error in rows]

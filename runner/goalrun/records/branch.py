@@ -23,9 +23,9 @@ class Branch:
     def catch_up(self) -> None:
         """Raises OSError, like any other record that is behind."""
         history = self._campaign.history
-        if any(it.kept for it in history.cycles[self._seen :]):
+        if len(history.kept_cycles) > self._seen:
             self._commit_missing()
-        self._seen = len(history.cycles)
+        self._seen = len(history.kept_cycles)
 
     def _commit_missing(self) -> None:
         history = self._campaign.history
@@ -40,9 +40,11 @@ class Branch:
             raise OSError("it has someone else's commits only; name a new branch")
         done = max(map(int, re.findall(rf"^{mark} (\d+)$", messages, re.MULTILINE)), default=-1)
         parent, stream = tip or self._resolved("HEAD"), b""
-        for cycle in history.cycles[done + 1 :]:
-            if cycle.kept:
-                stream += self._commit(cycle, prefix, mark, "" if stream else parent)
+        for number in history.kept_cycles:
+            if number > done:
+                stream += self._commit(
+                    history.cycles[number], prefix, mark, "" if stream else parent
+                )
         if stream:
             self._git("fast-import", "--quiet", stream=stream)
 

@@ -25,14 +25,17 @@ class Derived:
         self._branch = Branch(campaign, name) if name else None
         self._exporter: Exporter | None = None
         self._next_publication = time.monotonic() + 2
+        self._reported = len(campaign.history.cycles)
         if campaign.settings.mlflow:
             _attempt("MLflow", self._start_exporter)
 
     def update(self, finally_: bool = False) -> None:
         if not self._campaign.history.started:
             return
-        if self._exporter:
+        if self._exporter and self._reported < (cycles := len(self._campaign.history.cycles)):
+            self._reported = cycles
             self._exporter.nudge()
+        _attempt("The history's archive", self._campaign.archive)
         _attempt("LOG.md", self._logbook.catch_up)
         _attempt("elites/", self._elites.catch_up)
         if self._branch:
@@ -52,7 +55,7 @@ class Derived:
 
     def _publish(self) -> None:
         results, began = self._campaign.results, time.monotonic()
-        results.publish(self._campaign.state / "results.duckdb")
+        results.publish()
         now = time.monotonic()
         self._next_publication = now + (now - began) * _REST_PER_SECOND_OF_PUBLISHING
 

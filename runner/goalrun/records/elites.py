@@ -1,5 +1,6 @@
 """Every solution that was kept, saved under a label with its evaluation, reflection and lineage."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,10 +11,11 @@ from goalrun.records.history import Cycle, History, Trial
 from goalrun.storage.vault import drafting
 
 _MOST_ANCESTORS = 50
+_LABEL = "cycle-"
 
 
 def label_of(cycle: Cycle) -> str:
-    return f"cycle-{cycle.number}"
+    return f"{_LABEL}{cycle.number}"
 
 
 def lineage(trial: Trial, history: History) -> Iterator[Trial]:
@@ -29,14 +31,15 @@ class Elites:
         self._saved = 0
 
     def catch_up(self) -> None:
-        for cycle in self._campaign.history.cycles[self._saved :]:
-            if cycle.kept and not (self._campaign.state / "elites" / label_of(cycle)).exists():
-                self._save(cycle)
+        history, folder = self._campaign.history, self._campaign.state / "elites"
+        for number in history.kept_cycles[self._saved :]:
+            if not os.path.exists(f"{folder}/{_LABEL}{number}"):
+                self._save(history.cycles[number])
             self._saved += 1
 
     def _save(self, cycle: Cycle) -> None:
         campaign, history, elite = self._campaign, self._campaign.history, cycle.after
-        baseline = next(it for it in history.baselines if it.epoch == elite.epoch)
+        baseline = history.baseline_of(elite.epoch)
         record = {
             "label": label_of(cycle),
             "trial": elite.number,

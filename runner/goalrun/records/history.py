@@ -1,92 +1,43 @@
 """A campaign's state: nothing but a replay of its journal."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+import bisect
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from msgspec import Struct, field
 
 from goalrun.records import events
 from goalrun.records.journal import Entry
+from goalrun.records.paged import Lookup, Paged
+from goalrun.records.parts import (
+    BASELINE,
+    Cycle,
+    Milestone,
+    ModelCall,
+    RelayedCalls,
+    Reportable,
+    Totals,
+    Trial,
+)
 from goalrun.scoring.score_line import Score, residuals_of
 
-Status = Literal["kept", "discarded", "failed", "rejected", "void"]
-Reportable = events.Judged | events.Certified | events.Stopped | events.InterimDue | events.Declined
-BASELINE = "baseline"
+__all__ = [
+    "A_PERSON",
+    "BY_HAND",
+    "HANDED_IN",
+    "Cycle",
+    "History",
+    "Milestone",
+    "ModelCall",
+    "Trial",
+]
+
 # The strategies of cycles that no search planned. The second is an edit made during a run.
 BY_HAND, HANDED_IN = "by hand", "handed in"
 A_PERSON = "person"  # the rule of a trial that one turned down
-_AN_EDIT = events.Origin()
 
 
-@dataclass(slots=True)
-class Trial:
-    number: int
-    cycle: int
-    epoch: int
-    time: float
-    solution: str | None
-    parent: int | None
-    hypothesis: str
-    next_hypothesis: str | None = None
-    origin: events.Origin = _AN_EDIT
-    complexity: int = 0
-    grown: int = 0  # the part of its complexity that random edits added since anyone wrote it
-    form: str = ""
-    screened: events.Screened | None = None
-    residuals: bytes = b""
-    status: Status | None = None  # None until it has been scored
-    score: Score | None = None
-    reason: str | None = None
-    rule: str | None = None  # the gate that rejected it
-    holds: bool | None = None  # whether its gain repeated, once that has been tried
-    gains: tuple[float, ...] = ()  # if it was compared in pairs
-    probe: events.Probe | None = None  # if it became the incumbent
-    runs: int = 0
-    seconds: float = 0
-    log: str = ""
-    criteria: str | None = None
-    seeds: tuple[int, ...] = ()  # of the runs whose mean its score is
-
-    @property
-    def line(self) -> Score:
-        assert self.score
-        return self.score
-
-
-@dataclass(slots=True)
-class Cycle:
-    number: int
-    epoch: int
-    began: events.CycleBegan
-    time: float
-    before: Trial  # the incumbent when it began
-    after: Trial
-    trials: list[Trial] = field(default_factory=list)
-    ended: float | None = None
-    seconds: float = 0
-    tokens: int = 0
-    dollars: float = 0
-    reflection: events.Reflected | None = None
-
-    @property
-    def proposals(self) -> list[Trial]:
-        return self.trials[: self.began.size]
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.began.proposer == BASELINE
-
-    @property
-    def kept(self) -> bool:
-        return self.is_baseline or self.after is not self.before
-
-    @property
-    def cleaned_up(self) -> bool:
-        return self.kept and self.began.orders.clean_up
-
-
-@dataclass(slots=True)
-class _Unbooked:
+class _Unbooked(Struct):
     """Spent since the last cycle ended, perhaps in one that was dropped. The next one bears it."""
 
     tokens: int = 0
@@ -95,51 +46,45 @@ class _Unbooked:
     previews: int = 0
 
 
-@dataclass(frozen=True)
-class Milestone:
-    """Something to report, with how far the history had got."""
+class History(Struct, dict=True, eq=False):
+    """What grows with the trials or the cycles is `Paged`. Nothing that each cycle does may scan it."""
 
-    event: Reportable
-    cycle: int
-    verdicts: int
-
-
-@dataclass
-class History:
+    lines: int = 0  # of the journal
     opened: events.Opened | None = None
-    epochs: list[events.Baselined] = field(default_factory=list)
-    baselines: list[Trial] = field(default_factory=list)
-    trials: list[Trial] = field(default_factory=list)
-    cycles: list[Cycle] = field(default_factory=list)  # those that have ended
+    epochs: list[events.Baselined] = []
+    first_cycles: dict[int, int] = {}  # by epoch
+    trials: Paged[Trial] = field(default_factory=Paged)
+    cycles: Paged[Cycle] = field(default_factory=Paged)  # those that have ended
+    kept_cycles: list[int] = []  # baselines too
     open_cycle: Cycle | None = None
-    in_tree: Trial | None = None  # what the working tree last held, and so an edit's parent
+    checked_out: int | None = None  # the trial that the working tree last held
     checkout_due: bool = False
     checkout_began: bool = False
-    voids: list[str] = field(default_factory=list)
-    model_calls: list[tuple[int, events.ModelReplied]] = field(default_factory=list)  # by cycle
-    reply_times: list[float] = field(default_factory=list)  # beside model_calls
-    replies: dict[str, events.ModelReplied] = field(default_factory=dict)  # the open cycle's
-    tried: dict[str, Trial] = field(default_factory=dict)  # this epoch's latest, by solution
-    forms: dict[str, Trial] = field(default_factory=dict)  # this epoch's first scored, by form
-    fine_moves: Counter[bool] = field(default_factory=Counter)  # this epoch's, by whether noticed
+    voids: list[str] = []
+    model_calls: Paged[ModelCall] = field(default_factory=Paged)
+    replies: dict[str, events.ModelReplied] = {}  # the open cycle's
+    filed: Paged[bytes] = field(default_factory=Paged)  # trials by solution and by form
+    fine_moves: tuple[int, int] = (0, 0)  # this epoch's: those that moved the score, and the others
     notes: str = ""  # the reflector's, in this epoch
-    comparisons: list[tuple[float, ...]] = field(default_factory=list)  # this epoch's noisy ones
-    verdicts: list[events.Judged] = field(default_factory=list)
+    comparisons: list[tuple[float, ...]] = []  # this epoch's noisy ones
+    verdicts: list[events.Judged] = []
     stopped: events.Stopped | None = None
-    story: list[Cycle | Milestone] = field(default_factory=list)  # LOG.md's entries
+    milestones: list[Milestone] = []
     void_trials: int = 0
+    unsandboxed_cycles: int = 0
     reported_hours: float = 0
     tokens: int = 0
     dollars: float = 0
+    is_priced: bool = True  # every model call on record has a known cost
     seconds: float = 0
     unbooked: _Unbooked = field(default_factory=_Unbooked)
-    relayed: list[tuple[int, events.Relayed]] = field(default_factory=list)  # by cycle
-    meter_offsets: dict[str, int] = field(default_factory=dict)
+    relayed: Paged[RelayedCalls] = field(default_factory=Paged)
+    meter_offsets: dict[str, int] = {}
     dropped_at: float = 0  # when a cycle was last declined or cancelled
-    jobs: dict[tuple[int, str], events.JobEnded] = field(default_factory=dict)
+    jobs: dict[tuple[int, str], events.JobEnded] = {}
     declined: events.Declined | None = None  # until something is proposed
     question: events.Asked | None = None  # until it is answered or overtaken
-    answers: dict[str, events.Answered] = field(default_factory=dict)
+    answers: dict[str, events.Answered] = {}
 
     @property
     def started(self) -> bool:
@@ -155,7 +100,45 @@ class History:
 
     @property
     def baseline(self) -> Trial:
-        return self.baselines[-1]
+        return self.baseline_of(self.epoch.epoch)
+
+    def baseline_of(self, epoch: int) -> Trial:
+        return self.cycles[self.first_cycles[epoch]].after
+
+    @property
+    def in_tree(self) -> Trial | None:
+        """What the working tree last held, and so an edit's parent."""
+        return None if self.checked_out is None else self.trials[self.checked_out]
+
+    def with_solution(self, solution: str) -> Trial | None:
+        """This epoch's latest. A gate's refusal says nothing new about files that have been run."""
+        return self._found(f"ran {solution}", latest=True) or self._found(f"unrun {solution}")
+
+    def with_form(self, form: str) -> Trial | None:
+        """This epoch's first that was scored."""
+        return self._found(f"form {form}")
+
+    def calls_in(self, cycle: int) -> tuple[list[ModelCall], list[RelayedCalls]]:
+        """With those of any earlier try at it that was dropped."""
+        start = self.cycles[cycle - 1].totals if cycle else Totals()
+        end = self.cycles[cycle].totals if cycle < len(self.cycles) else None
+        return (
+            self.model_calls[start.model_calls : end.model_calls if end else None],
+            self.relayed[start.relayed : end.relayed if end else None],
+        )
+
+    def story(self, start: int) -> Iterator[Cycle | Milestone]:
+        """LOG.md's entries, from that one on."""
+        milestones = self.milestones
+        told = bisect.bisect_left(
+            range(len(milestones)), start, key=lambda it: milestones[it].cycle + 1 + it
+        )
+        cycle = start - told
+        for milestone in milestones[told:]:
+            yield from self.cycles.between(cycle, milestone.cycle + 1)
+            yield milestone
+            cycle = milestone.cycle + 1
+        yield from self.cycles.between(cycle)
 
     @property
     def cycle_count(self) -> int:
@@ -174,12 +157,6 @@ class History:
     @property
     def cycles_since_kept(self) -> int:
         return len(self.cycles) - 1 - self.incumbent.cycle
-
-    @property
-    def is_priced(self) -> bool:
-        """Whether every model call on record has a known cost."""
-        costs = [it.dollars for _, it in self.model_calls] + [it.dollars for _, it in self.relayed]
-        return None not in costs
 
     @property
     def is_noisy(self) -> bool:
@@ -225,49 +202,50 @@ class History:
 
     def is_smooth(self, also: Sequence[Trial] = ()) -> bool:
         """Whether a tiny change moves the score, as far as the ended cycles and `also` show."""
-        moves = self.fine_moves + self._fine_moves_in(also)
-        return moves[True] >= moves[False] and not self.is_noisy
+        noticed, unnoticed = self._fine_moves_with(also) if also else self.fine_moves
+        return noticed >= unnoticed and not self.is_noisy
 
     @property
     def is_known_smooth(self) -> bool:
-        return bool(self.fine_moves[True]) and self.is_smooth()
+        return bool(self.fine_moves[0]) and self.is_smooth()
 
-    def _fine_moves_in(self, trials: Sequence[Trial]) -> Counter[bool]:
-        """Counts those among them whose score differs from where they began, and the others."""
+    def _fine_moves_with(self, trials: Sequence[Trial]) -> tuple[int, int]:
+        """Adds those among them whose score differs from where they began, and the others."""
         starts = ((it, it.origin.tunes or it.parent or 0) for it in trials if it.origin.fine)
-        return Counter(
+        moved = [
             it.score.composite != before.composite
             for it, start in starts
             if it.score and (before := self.trials[start].score)
-        )
+        ]
+        return self.fine_moves[0] + sum(moved), self.fine_moves[1] + moved.count(False)
 
     def best_of(self, cycle: Cycle) -> Trial:
         """The trial that stands for the cycle: the one kept, or the best that was not."""
-        if cycle.kept:
-            return cycle.after
+        if cycle.best is not None:
+            return self.trials[cycle.best]
         sign = -1 if self.epoch_of(cycle).minimise else 1
         scored = [trial for trial in cycle.trials if trial.score]
         return max(scored, key=lambda it: sign * it.line.composite, default=cycle.trials[-1])
 
     def apply(self, entry: Entry) -> None:
         match event := entry.event:
+            case events.Proposed():
+                self._propose(event, entry.time)
+            case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
+                self.trials[event.trial].judge(event)
+            case events.ModelReplied():
+                self._reply(event, entry)
             case events.Opened():
                 self.opened = event
             case events.Baselined():
                 self._baseline(event, entry.time)
             case events.CycleBegan():
-                best = self.incumbent
                 self._abandon()
-                self.open_cycle = Cycle(len(self.cycles), best.epoch, event, entry.time, best, best)
-            case events.ModelReplied():
-                self.replies[event.request] = event
-                self.model_calls.append((len(self.cycles), event))
-                self.reply_times.append(entry.time)
-                self._spend(event)
+                self.open_cycle = self._next_cycle(event, entry.time, self.incumbent.number)
             case events.Booked():
                 self.meter_offsets[event.meter] = event.offset
                 for total in event.totals:
-                    self.relayed.append((len(self.cycles), total))
+                    self.relayed.append(RelayedCalls(len(self.cycles), total))
                     self._spend(total)
             case events.Previewed():
                 self.unbooked.previews += 1
@@ -280,10 +258,6 @@ class History:
             case events.Cancelled():
                 self.dropped_at = entry.time
                 self._abandon()
-            case events.Proposed():
-                self._propose(event, entry.time)
-            case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
-                _judge(self.trials[event.trial], event)
             case events.Screened():
                 self.trials[event.trial].screened = event
             case events.Reflected():
@@ -294,7 +268,7 @@ class History:
             case events.CheckoutBegan():
                 self.checkout_began = True
             case events.CheckedOut():
-                self.in_tree = self.incumbent if event.placed else self.in_tree
+                self.checked_out = self.incumbent.number if event.placed else self.checked_out
                 self.checkout_due = self.checkout_began = False
             case events.Voided():
                 self.voids.append(event.reason)
@@ -304,6 +278,30 @@ class History:
                 self._milestone(event)
             case events.Judged() | events.Certified() | events.Stopped() | events.InterimDue():
                 self._milestone(event)
+        self.lines += 1
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.filed)
+
+    def _found(self, name: str, latest: bool = False) -> Trial | None:
+        number = self._lookup.find(f"{len(self.epochs)} {name}", latest)
+        return None if number is None else self.trials[number]
+
+    def _file(self, name: str, trial: Trial) -> None:
+        self._lookup.file(f"{len(self.epochs)} {name}", trial.number)
+
+    def _next_cycle(self, began: events.CycleBegan, time: float, incumbent: int) -> Cycle:
+        number, first = len(self.cycles), len(self.trials)
+        return Cycle(self.trials, number, self.epoch.epoch, began, time, first, incumbent)
+
+    def _reply(self, it: events.ModelReplied, entry: Entry) -> None:
+        self.replies[it.request] = it
+        usage = it.prompt_tokens, it.reply_tokens, it.dollars, it.estimated, it.cut_off
+        self.model_calls.append(
+            ModelCall(len(self.cycles), entry.time, entry.offset, it.request, it.model, *usage)
+        )
+        self._spend(it)
 
     def _milestone(self, event: Reportable) -> None:
         if isinstance(event, events.Judged):
@@ -318,7 +316,7 @@ class History:
             self.unbooked.seconds += event.seconds
             self.unbooked.previews = 0
             self._abandon()
-        self.story.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
+        self.milestones.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
 
     def _baseline(self, event: events.Baselined, time: float) -> None:
         self._abandon()
@@ -331,30 +329,39 @@ class History:
         trial.probe, trial.complexity, trial.form = event.probe, event.complexity, event.form
         trial.residuals = residuals_of(event.score, event.minimise)
         trial.seeds = event.seeds
-        self.baselines.append(trial)
-        self.in_tree = trial
         began = events.CycleBegan(
             BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution, strategy=BASELINE
         )
+        cycle = self._next_cycle(began, time, trial.number)
         self.trials.append(trial)
-        self.cycles.append(Cycle(number, event.epoch, began, time, trial, trial, [trial], time))
-        self._book(self.cycles[-1], event.seconds)
-        self.declined = None
-        self.story.append(self.cycles[-1])
-        self.tried, self.comparisons, self.stopped = {event.solution: trial}, [], None
-        self.forms, self.fine_moves, self.notes = {event.form: trial}, Counter(), ""
+        cycle.growing.append(trial)
+        cycle.best, cycle.kept = trial.number, True
+        self.first_cycles[event.epoch], self.checked_out = number, trial.number
+        self._close(cycle, time, event.seconds)
+        self.comparisons, self.fine_moves, self.notes = [], (0, 0), ""
+        self.declined = self.stopped = None
         self.checkout_due = self.checkout_began = False
 
-    def _book(self, cycle: Cycle, seconds: float) -> None:
+    def _close(self, cycle: Cycle, time: float, seconds: float) -> None:
+        for trial in cycle.trials:
+            if trial.solution:
+                self._file(f"{'ran' if trial.runs else 'unrun'} {trial.solution}", trial)
+            if trial.score:
+                self._file(f"form {trial.form}", trial)
+        cycle.count, cycle.ended = len(cycle.trials), time
+        del cycle.growing
         spent, self.unbooked = self.unbooked, _Unbooked()
-        cycle.tokens, cycle.dollars, cycle.seconds = (
-            spent.tokens,
-            spent.dollars,
-            spent.seconds + seconds,
-        )
+        cycle.tokens, cycle.dollars = spent.tokens, spent.dollars
+        cycle.seconds = spent.seconds + seconds
         self.seconds += cycle.seconds
+        calls = len(self.model_calls), len(self.relayed)
+        cycle.totals = Totals(self.trial_count, self.tokens, self.dollars, *calls)
+        self.kept_cycles += [cycle.number] * cycle.kept
+        self.unsandboxed_cycles += not cycle.began.sandboxed
+        self.cycles.append(cycle)
 
     def _spend(self, reply: events.ModelReplied | events.Relayed) -> None:
+        self.is_priced &= reply.dollars is not None
         for account in (self, self.unbooked):
             account.tokens += reply.prompt_tokens + reply.reply_tokens
             account.dollars += reply.dollars or 0
@@ -381,27 +388,19 @@ class History:
             parent = self.trials[event.parent]
             trial.grown = parent.grown + trial.complexity - parent.complexity
         self.trials.append(trial)
-        cycle.trials.append(trial)
+        cycle.growing.append(trial)
 
     def _end(self, event: events.CycleEnded, time: float) -> None:
         cycle = self.open_cycle
         assert cycle
-        if event.kept is not None:
-            cycle.after = self.trials[event.kept]
+        cycle.kept = event.kept is not None
+        cycle.best = self.best_of(cycle).number if event.kept is None else event.kept
+        if cycle.kept:
             cycle.after.status, cycle.after.probe = "kept", event.probe
-        cycle.ended = time
-        self._book(cycle, event.seconds)
-        for trial in cycle.trials:
-            # A gate's refusal says nothing new about files that have been run.
-            if trial.solution and (trial.runs or trial.solution not in self.tried):
-                self.tried[trial.solution] = trial
-            if trial.score:
-                self.forms.setdefault(trial.form, trial)
-        self.fine_moves += self._fine_moves_in(cycle.trials)
+        self.fine_moves = self._fine_moves_with(cycle.trials)
         self.notes = (cycle.reflection and cycle.reflection.notes) or self.notes
         self.comparisons += [trial.gains for trial in cycle.trials if trial.gains]
-        self.cycles.append(cycle)
-        self.story.append(cycle)
+        self._close(cycle, time, event.seconds)
         self.stopped = None  # only a run told to ignore a stop gets here
         self.open_cycle, self.replies, self.checkout_due = None, {}, True
 
@@ -410,23 +409,3 @@ class History:
             trial.status, trial.score = "void", None
             self.void_trials += 1
         self.open_cycle = self.question = None
-
-
-def _judge(
-    trial: Trial, event: events.Scored | events.Failed | events.Rejected | events.Confirmed
-) -> None:
-    match event:
-        case events.Scored():
-            trial.status, trial.score, trial.runs = "discarded", event.score, 1
-            trial.seeds = (event.seed,)
-            trial.seconds, trial.log, trial.residuals = event.seconds, event.log, event.residuals
-        case events.Failed():
-            trial.status, trial.score, trial.reason = "failed", None, event.reason
-            trial.seconds, trial.log, trial.runs = event.seconds, event.log, trial.runs + 1
-        case events.Rejected():
-            trial.status, trial.score = "rejected", None
-            trial.rule, trial.reason, trial.holds = event.rule, event.reason, None
-        case events.Confirmed():
-            trial.score, trial.holds, trial.reason = event.score, event.holds, event.reason
-            trial.gains, trial.runs = event.gains, trial.runs + event.runs
-            trial.seeds = event.seeds if event.runs else trial.seeds

@@ -19,9 +19,10 @@ _HASH = slice(len(_BEFORE_HASH), len(_BEFORE_HASH) + 64)
 _ENTRY = slice(_HASH.stop + len(_BEFORE_ENTRY), -len(_AFTER_ENTRY))
 
 
-class Entry(msgspec.Struct):
+class Entry(msgspec.Struct, omit_defaults=True):
     time: float
     event: Event
+    offset: int = 0  # of its line, and not stored in it
 
 
 class Anchor(msgspec.Struct, frozen=True):
@@ -31,6 +32,22 @@ class Anchor(msgspec.Struct, frozen=True):
     hash: str
 
 
+class Line(msgspec.Struct, frozen=True):
+    offset: int
+    hash: str
+
+
+class Position(msgspec.Struct, frozen=True):
+    """How far a journal has been read and found sound."""
+
+    offset: int
+    last_offset: int
+    digest: bytes  # of every byte so far
+    skipped: int  # lines before the first of `hashes`
+    hashes: bytes
+
+
+_CHUNK = 2**18
 _decode = msgspec.json.Decoder(Entry).decode
 
 
@@ -44,16 +61,69 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._hashes = bytearray()
-        self._offset = 0
+        self._hashes = bytearray()  # from the last anchor on
+        self._skipped = 0
+        self._offset = self._last_offset = 0
+        self._digest = hashlib.sha256()
         self._fd: int | None = None
 
     @property
     def anchor(self) -> Anchor:
-        return Anchor(len(self._hashes) // 64, self._hashes[-64:].decode())
+        return Anchor(self._skipped + len(self._hashes) // 64, self._hashes[-64:].decode())
+
+    @property
+    def position(self) -> Position:
+        return Position(
+            self._offset,
+            self._last_offset,
+            self._digest.digest(),
+            self._skipped,
+            bytes(self._hashes),
+        )
+
+    @property
+    def last_line(self) -> Line:
+        return Line(self._last_offset, self.anchor.hash)
+
+    def has(self, line: Line) -> bool:
+        """Among those that have been read, and so with all the lines that came before it."""
+        return (
+            line.offset < self._offset and self._line_at(line.offset)[_HASH] == line.hash.encode()
+        )
 
     def holds(self, anchor: Anchor) -> bool:
-        return self._hashes[(anchor.lines - 1) * 64 : anchor.lines * 64].decode() == anchor.hash
+        """Anchors only move forward, so the hashes before one that it holds are forgotten."""
+        place = (anchor.lines - 1 - self._skipped) * 64
+        if place < 0 or self._hashes[place : place + 64].decode() != anchor.hash:
+            return anchor == Anchor(0, "")
+        self._hashes, self._skipped = self._hashes[place:], anchor.lines - 1
+        return True
+
+    def skip_to(self, position: Position) -> bool:
+        """Only if no byte before it has changed. Hashing them is far quicker than reading the lines."""
+        if not self.path.exists():
+            return False
+        digest, buffer, left = hashlib.sha256(), memoryview(bytearray(_CHUNK)), position.offset
+        with self.path.open("rb", buffering=0) as file:
+            while size := file.readinto(buffer[:left]):
+                digest.update(buffer[:size])
+                left -= size
+        if digest.digest() != position.digest:
+            return False
+        self._offset, self._last_offset, self._digest = (
+            position.offset,
+            position.last_offset,
+            digest,
+        )
+        self._skipped, self._hashes = position.skipped, bytearray(position.hashes)
+        return True
+
+    def event_at(self, offset: int) -> Event:
+        """Of a line that has been read before."""
+        try:
+            return _decode(self._line_at(offset)[_ENTRY]).event
+        except msgspec.DecodeError:
+            raise self.damaged("it was changed while it was being read") from None
 
     def read_new(self) -> Iterator[Entry]:
         """Stops before a last line that is torn or still being written."""
@@ -72,7 +142,7 @@ class Journal:
                     raise self.damaged(f"line {self.anchor.lines + 1}: {error}") from None
                 if isinstance(entry.event, Opened) and entry.event.format > FORMAT:
                     raise UsageError(f"{self.path} is from a later goalrun. Upgrade goalrun.")
-                self._advance(line)
+                self._advance(line, entry)
                 yield entry
 
     def append(self, event: Event) -> Entry:
@@ -86,7 +156,7 @@ class Journal:
         written = 0
         while written < len(line):
             written += os.pwrite(self._fd, line[written:], self._offset + written)
-        self._advance(line)
+        self._advance(line, entry)
         return entry
 
     def sync(self) -> None:
@@ -109,6 +179,13 @@ class Journal:
             ".goalrun/ to begin a new history from the working solution."
         )
 
-    def _advance(self, line: bytes) -> None:
+    def _line_at(self, offset: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.readline()
+
+    def _advance(self, line: bytes, entry: Entry) -> None:
+        entry.offset = self._last_offset = self._offset
         self._hashes += line[_HASH]
+        self._digest.update(line)
         self._offset += len(line)

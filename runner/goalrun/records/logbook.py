@@ -1,5 +1,6 @@
 """LOG.md. Entries are only ever appended, so a person's own notes in it are safe."""
 
+import os
 import re
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from goalrun.text import clip, fenced, inert
 
 HEADING = "# Log\n"
 _MAX_DIFF = 3000
+_END = 2**16  # bytes
 
 
 class Logbook:
@@ -26,17 +28,26 @@ class Logbook:
         assert history.opened
         mark = f"<!-- goalrun {history.opened.history[:12]} entry "
         if self._written is None or not self._path.exists():
-            text = self._path.read_bytes() if self._path.exists() else b""
-            found = re.findall(b"^" + mark.encode() + rb"(\d+) -->", text, re.MULTILINE)
-            self._written = 1 + max(map(int, found), default=-1)
-        entries = [
-            f"\n{self._entry(item)}\n\n{mark}{index} -->\n"
-            for index, item in enumerate(history.story[self._written :], self._written)
-        ]
-        if entries:
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write("".join(entries if file.tell() else [HEADING, *entries]))
-        self._written = len(history.story)
+            self._written = self._entries_in_file(mark)
+        if self._written < (count := len(history.cycles) + len(history.milestones)):
+            written, self._written = self._written, None  # unknown, should a write fail
+            with self._path.open("ab") as file:
+                for index, item in enumerate(history.story(written), written):
+                    heading = "" if file.tell() else HEADING
+                    file.write(f"{heading}\n{self._entry(item)}\n\n{mark}{index} -->\n".encode())
+                    file.flush()  # whole entries, should it be killed
+        self._written = count
+
+    def _entries_in_file(self, mark: str) -> int:
+        """The last mark is nearly always at the end, so the rest is read only if it is not."""
+        if not self._path.exists():
+            return 0
+        with self._path.open("rb") as file:
+            for start in (max(0, file.seek(0, os.SEEK_END) - _END), 0):
+                file.seek(start)
+                if found := re.findall(b"\n" + mark.encode() + rb"(\d+) -->", file.read()):
+                    return 1 + max(map(int, found))
+        return 0
 
     def _entry(self, item: Cycle | Milestone) -> str:
         return (

@@ -1,23 +1,15 @@
-"""The exporter process: one MLflow run for each epoch, with a child run for each cycle.
+"""One MLflow run for each epoch, with a child run for each cycle.
 
-It exports whenever a byte arrives on stdin, now and then while a job runs, and once more when stdin
-closes. MLflow itself records how far the export has got, so an export can stop anywhere and be repeated
-without duplicates.
+MLflow itself records how far the export has got, so an export can stop anywhere and be repeated without
+duplicates.
 """
 
 import hashlib
 import json
-import os
 import re
-import select
-import sys
-import time
-import traceback
-from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import pairwise
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
@@ -32,7 +24,6 @@ from goalrun.scoring.score_line import Score
 from goalrun.text import clip, fenced, printable
 
 _KEY, _EXPORTED = "goalrun.key", "goalrun.exported"
-_RETRY_SECONDS, _LIVE_SECONDS = 30, 10
 _MAX_TAG = 1000  # characters; servers refuse a long one
 # MLflow's own first page shows no runs, and its own columns show no scores.
 _VIEW = "goalrun"
@@ -46,28 +37,32 @@ class Export:
         self._client = MlflowClient(tracking.tracking_uri(campaign))
         self.experiment = self._experiment()
         self._traces = Traces(campaign, self._client, self.experiment)
-        self._is_priced = self._history.is_priced
+        self._parents: dict[int, str] = {}  # by epoch; a search for one takes longer with every run
 
     def catch_up(self) -> None:
-        for epoch in self._history.epochs:
-            name = f"epoch {epoch.epoch}" + ("" if epoch.wall else " (no wall)")
-            cycles = [cycle for cycle in self._history.cycles if cycle.epoch == epoch.epoch]
-            parent = self._run(name, cycles[0].time, _tags(epoch))
+        history = self._history
+        bounds = pairwise([*history.first_cycles.values(), len(history.cycles)])
+        for epoch, (first, end) in zip(history.epochs, bounds, strict=True):
+            parent = self._parent(epoch, history.cycles[first])
             if parent.info.lifecycle_stage != "active":
                 continue  # the user has deleted it
-            exported = int(parent.data.tags.get(_EXPORTED, -1))
-            totals: dict[str, float] = defaultdict(float)
-            is_first = True
-            for cycle in cycles:
-                for measure, spent in self._spent(cycle).items():
-                    totals[f"total_{measure}"] += spent
-                if cycle.number > exported:
-                    # Only the first can be left from an export that was cut short.
-                    self._cycle(cycle, epoch, parent.info.run_id, totals, may_exist=is_first)
-                    is_first = False
+            start = max(first, int(parent.data.tags.get(_EXPORTED, -1)) + 1)
+            for cycle in history.cycles.between(start, end):
+                # Only the first can be left from an export that was cut short.
+                self._cycle(cycle, epoch, parent.info.run_id, may_exist=cycle.number == start)
             self._running_job(epoch, parent.info.run_id)
             self._outcome(epoch, parent.info.run_id)
-            self._client.set_terminated(parent.info.run_id, end_time=_ms(cycles[-1].ended))
+            self._client.set_terminated(
+                parent.info.run_id, end_time=_ms(history.cycles[end - 1].ended)
+            )
+
+    def _parent(self, epoch: Baselined, baseline: Cycle) -> Run:
+        if known := self._parents.get(epoch.epoch):
+            return self._client.get_run(known)
+        name = f"epoch {epoch.epoch}" + ("" if epoch.wall else " (no wall)")
+        parent = self._run(name, baseline.time, _tags(epoch))
+        self._parents[epoch.epoch] = parent.info.run_id
+        return parent
 
     def _running_job(self, epoch: Baselined, parent: str) -> None:
         cycle = self._history.open_cycle
@@ -91,9 +86,7 @@ class Export:
         tags = {**_tags(epoch), "mlflow.parentRunId": parent}
         # By its first trial too: a cycle that was cancelled leaves its number to the next.
         return str(
-            self._run(
-                f"cycle {cycle.number}", cycle.time, tags, cycle.trials[0].number, may_exist
-            ).info.run_id
+            self._run(f"cycle {cycle.number}", cycle.time, tags, cycle.first, may_exist).info.run_id
         )
 
     def _outcome(self, epoch: Baselined, parent: str) -> None:
@@ -134,9 +127,7 @@ class Export:
             return found[0]
         return self._client.create_run(self.experiment, _ms(began), {**tags, _KEY: key}, name)
 
-    def _cycle(
-        self, cycle: Cycle, epoch: Baselined, parent: str, totals: dict[str, float], may_exist: bool
-    ) -> None:
+    def _cycle(self, cycle: Cycle, epoch: Baselined, parent: str, may_exist: bool) -> None:
         trial = self._history.best_of(cycle)
         verdict, hypothesis = (
             clip(printable(it), _MAX_TAG) for it in (outcome_in_words(trial), trial.hypothesis)
@@ -156,7 +147,8 @@ class Export:
             self._training(run, cycle, job.ran.curves)
             tags |= {"gpus": "; ".join(job.ran.gpus)} if job.ran.gpus else {}
         params = {"proposer": cycle.began.proposer, **provenance(trial, self._history)}
-        own = _probed(trial) | self._spent(cycle) | {"complexity": trial.complexity}
+        spent = self._spent(cycle.count * (not cycle.is_baseline), cycle.tokens, cycle.dollars)
+        own = _probed(trial) | spent | {"complexity": trial.complexity}
         self._client.log_batch(
             run,
             _metrics(dict(_measures(trial.score)) | own, cycle),
@@ -170,17 +162,26 @@ class Export:
             if text:
                 self._client.log_text(run, text, name)
         self._client.set_terminated(run, end_time=_ms(cycle.ended))
-        best = cycle.after
+        best, totals = cycle.after, self._totals(cycle)
         curves = _metrics(
             dict(_measures(best.score)) | _probed(best) | totals | {"complexity": best.complexity},
             cycle,
         )
         self._client.log_batch(parent, curves, tags=[RunTag(_EXPORTED, str(cycle.number))])
 
-    def _spent(self, cycle: Cycle) -> dict[str, float]:
-        trials = len(cycle.trials) * (not cycle.is_baseline)
-        cost = {"dollars": cycle.dollars} if self._is_priced else {}  # unknown is not zero
-        return {"trials": trials, "tokens": cycle.tokens, **cost}
+    def _totals(self, cycle: Cycle) -> dict[str, float]:
+        """Since its epoch began."""
+        first, now = self._history.cycles[self._history.first_cycles[cycle.epoch]], cycle.totals
+        spent = self._spent(
+            now.trials - first.totals.trials,
+            now.tokens - first.totals.tokens + first.tokens,
+            now.dollars - first.totals.dollars + first.dollars,
+        )
+        return {f"total_{name}": it for name, it in spent.items()}
+
+    def _spent(self, trials: int, tokens: int, dollars: float) -> dict[str, float]:
+        cost = {"dollars": dollars} if self._history.is_priced else {}  # unknown is not zero
+        return {"trials": trials, "tokens": tokens, **cost}
 
 
 def _ms(seconds: float | None) -> int:
@@ -221,38 +222,3 @@ def _metrics(values: dict[str, float], cycle: Cycle) -> list[Metric]:
 def page_of(experiment: str) -> str:
     query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
     return f"/#/experiments/{experiment}/runs?{query}"
-
-
-def export(campaign: Campaign) -> str | None:
-    """Brings MLflow up to date, and returns the experiment's ID."""
-    with FileLock(campaign.state / "mlflow.lock"):
-        campaign.refresh()
-        if not campaign.history.started:
-            return None
-        exporter = Export(campaign)
-        exporter.catch_up()
-        return exporter.experiment
-
-
-def _follow(campaign: Campaign) -> int:
-    failed_at = None
-    while True:
-        if select.select([0], [], [], _LIVE_SECONDS)[0]:
-            running = bool(os.read(0, 65536))
-        elif not (running := bool(campaign.jobs.running())):
-            continue
-        if not running or failed_at is None or time.monotonic() > failed_at + _RETRY_SECONDS:
-            try:
-                export(campaign)
-                failed_at = None
-            except Exception:  # whatever is wrong with MLflow, the next export tries again
-                traceback.print_exc()
-                failed_at = time.monotonic()
-        if not running:
-            return 0 if failed_at is None else 1
-
-
-if __name__ == "__main__":
-    status = _follow(Campaign(Path.cwd()))
-    sys.stderr.flush()
-    os._exit(status)  # unloading MLflow takes longer than a short cycle

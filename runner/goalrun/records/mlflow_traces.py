@@ -1,25 +1,25 @@
 """The proposer's model calls, as MLflow traces. A solution's or a judge's never are."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from mlflow import MlflowClient
 
 from goalrun.campaign import Campaign
-from goalrun.records.events import ModelReplied, Relayed
-from goalrun.records.history import Cycle
+from goalrun.records.events import Relayed
+from goalrun.records.history import Cycle, ModelCall
 from goalrun.records.traces import prompt_of
 from goalrun.text import fenced
 
 _KEY = "goalrun.call"
+# A trace costs MLflow more time and disk than several trials cost goalrun.
+_MOST_IN_FULL = 8  # calls of a cycle
 
 
 @dataclass(frozen=True)
 class _Call:
     name: str
-    usage: ModelReplied | Relayed
+    usage: ModelCall | Relayed
     ended: float
     prompt: str | None
     reply: str
@@ -48,28 +48,25 @@ class Traces:
             if not (token := found.token):
                 return
 
-    @cached_property
-    def _by_cycle(self) -> dict[int, list[tuple[float, ModelReplied | Relayed]]]:
-        history = self._history
-        found: dict[int, list[tuple[float, ModelReplied | Relayed]]] = defaultdict(list)
-        for (number, reply), time in zip(history.model_calls, history.reply_times, strict=True):
-            found[number].append((time, reply))
-        for number, total in history.relayed:
-            found[number] += [(0, total)] * (total.role == "agent")
-        return found
-
     def _calls(self, cycle: Cycle) -> Iterator[_Call]:
+        campaign, (calls, relayed) = self._campaign, self._history.calls_in(cycle.number)
         made = {it.origin.request: it for it in cycle.trials if it.origin.request}
-        for time, call in self._by_cycle.get(cycle.number, ()):
-            if isinstance(call, Relayed):
-                said = "; ".join(it.hypothesis for it in cycle.proposals)
-                yield _Call(f"agent, {call.calls} calls", call, cycle.ended or 0, None, said)
-            elif trial := made.get(call.request):
+        if len(calls) > _MOST_IN_FULL:
+            best = self._history.best_of(cycle)
+            request = self._history.trials[best.origin.tunes or best.number].origin.request
+            reflection = calls[-1:] if cycle.reflection else []
+            calls = [it for it in calls if it.request == request or it in reflection]
+        for call in calls:
+            text = campaign.reply_to(call).text
+            if trial := made.get(call.request):
                 yield _Call(
-                    f"trial {trial.number}", call, time, prompt_of(trial, self._campaign), call.text
+                    f"trial {trial.number}", call, call.time, prompt_of(trial, campaign), text
                 )
             else:
-                yield _Call("reflection or unused reply", call, time, None, call.text)
+                yield _Call("reflection or unused reply", call, call.time, None, text)
+        for total in (it.total for it in relayed if it.total.role == "agent"):
+            said = "; ".join(it.hypothesis for it in cycle.proposals)
+            yield _Call(f"agent, {total.calls} calls", total, cycle.ended or 0, None, said)
 
     def _trace(self, call: _Call, key: str, run: str) -> None:
         usage, moment = call.usage, int(call.ended * 1e9)

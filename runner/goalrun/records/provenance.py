@@ -1,5 +1,6 @@
 """Everything that decided one trial's score."""
 
+from goalrun.campaign import Campaign
 from goalrun.records.history import History, Trial
 from goalrun.text import show_size
 
@@ -27,7 +28,9 @@ def _amount(name: str, value: float) -> str:
     return show_size(int(value)) if name in ("memory", "disk", "output") else f"{value:.15g}"
 
 
-def reply_for(trial: Trial, history: History) -> str | None:
+def reply_for(trial: Trial, campaign: Campaign) -> str | None:
     """The model's reply that made it, or the skeleton that it tunes."""
+    history = campaign.history
     request = history.trials[trial.origin.tunes or trial.number].origin.request
-    return next((it.text for _, it in reversed(history.model_calls) if it.request == request), None)
+    calls = (it for it in reversed(history.calls_in(trial.cycle)[0]) if it.request == request)
+    return next((campaign.reply_to(it).text for it in calls), None)

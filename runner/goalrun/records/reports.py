@@ -33,12 +33,13 @@ def report(milestone: Milestone, campaign: Campaign) -> str:
     """As things stood then, so that a rebuilt log reads the same."""
     history = campaign.history
     last = history.cycles[milestone.cycle]
-    cycles = [it for it in history.cycles[: milestone.cycle + 1] if it.epoch == last.epoch]
+    so_far = slice(history.first_cycles[last.epoch], milestone.cycle + 1)
     match event := milestone.event:
         case events.Judged():
             first, *rest = map(inert, verdict_lines(event, history.epoch_of(last).wall))
             return "\n".join([f"## Holdout: trial {event.trial}\n\n{first}\n", *_bullets(rest)])
         case events.Stopped():
+            cycles = history.cycles[so_far]
             verdicts = [
                 it
                 for it in history.verdicts[: milestone.verdicts]
@@ -53,7 +54,8 @@ def report(milestone: Milestone, campaign: Campaign) -> str:
         case events.Declined():
             return f"## Cycle {last.number + 1} was put off: {event.kind}\n\n{inert(event.reason)}"
         case events.InterimDue():
-            return _sections(f"Interim report: {event.hours:g} hours", _interim(cycles, history))
+            sections = _interim(history.cycles[so_far], history)
+            return _sections(f"Interim report: {event.hours:g} hours", sections)
 
 
 def _sections(title: str, sections: dict[str, list[str]]) -> str:
@@ -114,9 +116,9 @@ def _closing(
             *top.caveats,
         ]
     first = number(cycles[0].after.line.composite)
-    lost = [trial for cycle in cycles for trial in cycle.trials if trial.status != "kept"]
+    lost = (trial for cycle in cycles for trial in cycle.trials if trial.status != "kept")
     counts = Counter(f"{it.status} ({it.rule})" if it.rule else str(it.status) for it in lost)
-    tried = [history.best_of(cycle) for cycle in cycles if not cycle.kept]
+    tried = map(history.best_of, [it for it in cycles if not it.kept][-_MOST_LISTED:])
     return {
         "Why it stopped": [
             f"{stop.detail.capitalize()}.",
@@ -126,7 +128,7 @@ def _closing(
         "What generalised": _generalised(cycles),
         "What was discarded": [
             ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) or "Nothing.",
-            *(f"{it.hypothesis} → {outcome_in_words(it)}" for it in tried[-_MOST_LISTED:]),
+            *(f"{it.hypothesis} → {outcome_in_words(it)}" for it in tried),
         ],
         **({"The cheap stages": stages} if (stages := list(agreement(cycles, history))) else {}),
         "Three next steps": [
@@ -146,9 +148,8 @@ def _generalised(cycles: Sequence[Cycle]) -> list[str]:
             *_latest(_kept(cycles[1:]), "None."),
         ]
     steady = [it for it in cycles[1:] if it.after.probe and it.after.probe.flag == "steady"]
-    suspect = [
-        f"Suspected: {line}" for line in _kept([it for it in cycles[1:] if it not in steady])
-    ]
+    others = [it for it in cycles[1:] if not it.after.probe or it.after.probe.flag != "steady"]
+    suspect = [f"Suspected: {line}" for line in _kept(others)]
     return [
         PROBE_FLAGS[probe.flag],
         *_latest(_kept(steady), "No change did."),

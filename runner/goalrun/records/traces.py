@@ -6,16 +6,16 @@ import msgspec
 
 from goalrun.campaign import Campaign
 from goalrun.records.history import History, Trial
+from goalrun.records.provenance import reply_for
 
 
 def successful_traces(campaign: Campaign) -> Iterator[bytes]:
     history = campaign.history
-    replies = {reply.request: reply.text for _, reply in history.model_calls}
     # A skeleton succeeds if any tuning of it does.
     won = {it.origin.tunes or it.number for it in history.trials if _beat_its_parent(it, history)}
     for trial in (history.trials[number] for number in sorted(won)):
         if trial.origin.request and (prompt := prompt_of(trial, campaign)):
-            turns = (("user", prompt), ("assistant", replies[trial.origin.request]))
+            turns = (("user", prompt), ("assistant", reply_for(trial, campaign)))
             messages = [{"role": role, "content": text} for role, text in turns]
             yield msgspec.json.encode({"messages": messages}) + b"\n"
 

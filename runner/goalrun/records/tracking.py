@@ -1,19 +1,35 @@
 """MLflow, at arm's length: a separate process copies the journal into it."""
 
 import contextlib
+import fcntl
 import logging
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from goalrun.campaign import Campaign
 
 log = logging.getLogger(__name__)
 
-# How long a command waits for the exporter, which carries on by itself after that.
-_PATIENCE_SECONDS = 5
-_PATIENCE_FOR_NEW_STORE = 30
+# A command waits for the exporter only so that a person's first one leaves a store to look at.
+_PATIENCE_FOR_NEW_STORE = 30  # seconds
+_LOG = "mlflow.log"
+
+
+def log_path(campaign: Campaign) -> Path:
+    return campaign.state / _LOG
+
+
+def wait_for_exporters(state: Path) -> None:
+    """Each holds a shared lock on the log for as long as it lives."""
+    with contextlib.suppress(FileNotFoundError), (state / _LOG).open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def failure_mark(campaign: Campaign) -> Path:
+    return campaign.state / "mlflow.failed"
 
 
 def local_store(campaign: Campaign) -> Path:
@@ -39,18 +55,19 @@ def environment(campaign: Campaign) -> dict[str, str]:
 
 
 class Exporter:
-    """Started early, so that MLflow's slow import overlaps the cycle."""
+    """It outlives the command, since loading MLflow alone takes longer than a short cycle."""
 
     def __init__(self, campaign: Campaign) -> None:
-        self._log = campaign.state / "mlflow.log"
+        self._campaign = campaign
         is_new = not campaign.settings.tracking_uri and not local_store(campaign).exists()
-        self._patience = _PATIENCE_FOR_NEW_STORE if is_new else _PATIENCE_SECONDS
+        self._is_awaited = is_new and not campaign.settings.unattended
         signals, self._signal = os.pipe()
         os.set_blocking(self._signal, False)
-        with self._log.open("wb") as output:
+        with log_path(campaign).open("ab") as output:
+            fcntl.flock(output, fcntl.LOCK_SH)
             self._process = subprocess.Popen(
                 # -P: nothing in the campaign's folder may be imported outside a sandbox.
-                [sys.executable, "-P", "-m", "goalrun.records.mlflow_export"],
+                [sys.executable, "-P", "-m", "goalrun.records.mlflow_follower"],
                 cwd=campaign.root,
                 stdin=signals,
                 stdout=output,
@@ -59,6 +76,8 @@ class Exporter:
                 start_new_session=True,
             )
         os.close(signals)
+        if self._is_awaited:
+            self.nudge()
 
     def nudge(self) -> None:
         with contextlib.suppress(BlockingIOError, BrokenPipeError):
@@ -66,9 +85,13 @@ class Exporter:
 
     def close(self, wait: bool) -> None:
         os.close(self._signal)
-        try:
-            if self._process.wait(self._patience if wait else 0):
-                log.warning("MLflow is behind; the next command catches it up. See %s", self._log)
-        except subprocess.TimeoutExpired:
-            if wait:
-                log.info("MLflow is catching up in the background.")
+        if wait and self._is_awaited:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_PATIENCE_FOR_NEW_STORE)
+        if self._process.poll() is None:  # it is reaped, should this process live on
+            threading.Thread(target=self._process.wait, daemon=True).start()
+        if wait and failure_mark(self._campaign).exists():
+            log.warning(
+                "MLflow is behind; each command tries to catch it up. See %s",
+                log_path(self._campaign),
+            )

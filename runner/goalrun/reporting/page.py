@@ -13,7 +13,7 @@ from goalrun.campaign import Campaign
 from goalrun.records.describe import certificate_sections, number
 from goalrun.records.elites import lineage
 from goalrun.records.events import Certified
-from goalrun.records.history import Cycle, History, Milestone
+from goalrun.records.history import Cycle, History
 from goalrun.records.provenance import provenance
 from goalrun.reporting import charts
 from goalrun.reporting.verdict import Verdict
@@ -37,11 +37,7 @@ def page(campaign: Campaign, verdict: Verdict) -> str:
     history, query = campaign.history, campaign.results.query
     cycles = history.epoch_cycles
     steps = list(islice(lineage(history.incumbent, history), _MOST_STEPS + 1))
-    certificates = [
-        it.event
-        for it in history.story
-        if isinstance(it, Milestone) and isinstance(it.event, Certified)
-    ]
+    certificates = [it.event for it in history.milestones if isinstance(it.event, Certified)]
     certificate = next(
         (it for it in reversed(certificates) if it.trial == history.incumbent.number), None
     )

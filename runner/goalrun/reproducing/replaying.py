@@ -104,7 +104,6 @@ def replay(main: Controller) -> Replayed:
 def _go_through(main: Controller, rehearsal: Controller) -> Replayed:
     original, history, cycles, trials = main.history, rehearsal.history, 0, 0
     due = {(it.time, it.began): it for it in original.epoch_cycles[1:]}
-    replies = {it.request: it for _, it in original.model_calls}
     turned_down = {it.number for it in original.trials if it.rule == A_PERSON}
     loop = Loop(rehearsal, lambda it: _may_keep(rehearsal, it, turned_down))
     entries = iter(Journal(main.campaign.journal.path).read_new())
@@ -115,6 +114,8 @@ def _go_through(main: Controller, rehearsal: Controller) -> Replayed:
         if not cycle:
             continue  # an earlier epoch, a verdict, or a cycle that counted for nothing
         log.debug("Replaying cycle %d of %d", cycle.number, len(original.cycles) - 1)
+        calls = original.calls_in(cycle.number)[0]
+        replies = {it.request: main.campaign.reply_to(it) for it in calls}
         again = loop.finish(_RecordedProposer(rehearsal.campaign, cycle, replies))
         if difference := _difference(cycle, again):
             return Replayed(cycles, trials, difference)

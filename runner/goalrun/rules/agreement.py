@@ -7,6 +7,13 @@ from collections.abc import Iterator, Sequence
 from goalrun.records.history import Cycle, History
 
 _FEWEST = 5
+_LATEST = 1000  # trials
+
+
+def latest_cycles(history: History) -> list[Cycle]:
+    """The end of the epoch, for a command that must be quick however long that is."""
+    first = history.trials[max(history.baseline.number, len(history.trials) - _LATEST)]
+    return history.cycles[max(first.cycle, history.baseline.cycle) :]
 
 
 def agreement(cycles: Sequence[Cycle], history: History) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Stop conditions, read from the DuckDB tables. The bar is holdout/accepting.py's to declare."""
+"""Stop conditions. The bar is holdout/accepting.py's to declare."""
 
 from collections.abc import Callable
 
@@ -20,8 +20,9 @@ def saturation(campaign: Campaign) -> Stopped | None:
     goal = campaign.goal
     if not (count := goal.saturation_cycles) or campaign.history.cycle_count < count:
         return None
+    numbers = range(len(campaign.history.cycles))[-count:]
     recent = campaign.results.about_cycles(
-        "SELECT gain, cleaned_up FROM cycles ORDER BY cycle DESC LIMIT ?", count
+        numbers, f"SELECT DISTINCT gain, cleaned_up FROM cycles WHERE cycle >= {numbers[0]}"
     )
     # A baseline has no gain, so nothing is counted across an epoch's line.
     if all(
@@ -40,12 +41,9 @@ def budget(campaign: Campaign) -> Stopped | None:
         "tokens": allowed.tokens,
         "dollars": allowed.dollars,
     }
-    if not any(caps.values()):
-        return None
-    (spent,) = campaign.results.about_cycles(
-        "SELECT count(gain), sum(trials) FILTER (gain IS NOT NULL), sum(seconds) / 3600, sum(tokens), "
-        "sum(dollars) FROM cycles"
-    )
+    history = campaign.history
+    ended = history.cycles[-1].totals
+    spent = history.cycle_count, ended.trials, history.seconds / 3600, ended.tokens, ended.dollars
     for (name, cap), used in zip(caps.items(), spent, strict=True):
         if cap and used and used >= cap:
             return Stopped("budget", f"the budget of {cap:,.10g} {name} is spent")
