@@ -7,7 +7,7 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status logs stop report verify ui setup image test test-model lint bench bench-discovery picture
+.PHONY: cycle brief run accept certify status logs stop report verify ui setup image test test-cluster test-model lint bench bench-discovery picture
 .SILENT:
 
 cycle: setup
@@ -38,6 +38,10 @@ install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecod
 test: .venv/dev-installed
 	$(BIN)/python tests/prepare.py
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# It needs root, on Debian or Ubuntu.
+test-cluster: .venv/dev-installed
+	tests/cluster/run $(ARGS)
 
 test-model: .venv/dev-installed
 	tests/real_model/install.sh

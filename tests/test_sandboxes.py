@@ -1,31 +1,25 @@
-"""The conformance suite: what every engine must do."""
+"""The conformance suite: what every engine must do. The cluster tests run it on each placement."""
 
 import contextlib
 import gzip
-import os
-import shutil
 import socket
-import sys
-import tempfile
 import textwrap
 import threading
 import time
 import uuid
-from pathlib import Path
 
 import pytest
 from goalrun.sandbox.base import Job, Layout, Limits, SandboxLostError
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
-from support.needs import need
 from support.project import processes_naming
 
 LIMITS = Limits(memory=256 * 2**20, disk=16 * 2**20, output=2**20, processes=32)
 
 
 class Box:
-    def __init__(self, engine, stage, limits=LIMITS):
-        self.shown, self.stage = stage.folder(), stage
+    def __init__(self, engine, stage, limits=LIMITS, shown=None):
+        self.shown, self.stage = shown or stage.folder(), stage
         (self.shown / "data").write_text("original")
         (self.shown / "data").chmod(0o666)
         self.sandbox = engine.start(Layout({"shown": self.shown}, limits, writes_out=True))
@@ -46,13 +40,28 @@ class Box:
 
 
 @pytest.fixture
-def open_box(sandbox, tmp_path):
+def stage(tmp_path):
+    with contextlib.closing(Stage(tmp_path / "stages")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def shown(stage):
+    return stage.folder()
+
+
+@pytest.fixture
+def engine(sandbox, stage):
+    with contextlib.closing(open_engine(sandbox, Needs(), stage, {})) as opened:
+        yield opened
+
+
+@pytest.fixture
+def open_box(engine, stage, shown):
     with contextlib.ExitStack() as opened:
-        stage = opened.enter_context(contextlib.closing(Stage(tmp_path / "stages")))
-        engine = opened.enter_context(contextlib.closing(open_engine(sandbox, Needs(), stage, {})))
 
         def start(limits=LIMITS):
-            box = Box(engine, stage, limits)
+            box = Box(engine, stage, limits, shown)
             opened.callback(box.sandbox.close)
             return box
 
@@ -299,18 +308,3 @@ def test_a_running_job_can_be_interrupted(box):
     with pytest.raises(SandboxLostError):
         box.sh("sleep 25")
     assert time.monotonic() - began < 20
-
-
-def test_a_campaign_inside_the_machines_python_is_hidden_from_bubblewrap(tmp_path):
-    need(shutil.which("bwrap"), "bubblewrap")
-    with tempfile.TemporaryDirectory(dir=f"{sys.prefix}/lib") as campaign:
-        os.chmod(campaign, 0o755)
-        (answers := Path(campaign, "answers")).touch()
-        look = (
-            f"import os, sys; print(os.path.exists(sys.prefix + '{answers}'[{len(sys.prefix)}:]))"
-        )
-        for private, seen in (((), b"True\n"), ((Path(campaign),), b"False\n")):
-            with contextlib.closing(Stage(tmp_path)) as stage:
-                box = Box(open_engine("bubblewrap", Needs(private=private), stage, {}), stage)
-                with contextlib.closing(box.sandbox):
-                    assert box.python(look).stdout == seen

@@ -5,7 +5,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from goalrun.campaign import Campaign
@@ -65,7 +65,7 @@ class Controller:
     @cached_property
     def lab(self) -> Lab:
         """Opened on first use: many commands end without starting a sandbox."""
-        return self._resources.enter_context(open_lab(self.campaign, self.epoch))
+        return self._resources.enter_context(open_lab(self.campaign, self.epoch, self.note_pause))
 
     @property
     def frozen(self) -> Epoch:
@@ -83,19 +83,24 @@ class Controller:
         return self.campaign.vault.secret(f"{self.history.opened} {purpose}") % 2**31
 
     def pause(self, seconds: float) -> None:
-        """Waits out a fault of the environment, which is no part of the active runtime."""
-        with self._turn:  # pauses on several threads overlap
-            until = max(self._paused_until, (now := time.monotonic()) + seconds)
-            self.paused_seconds += until - max(now, self._paused_until)
-            self._paused_until = until
+        """Waits out a fault of the environment."""
+        began = time.monotonic()
         time.sleep(seconds)
+        self.note_pause(began)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """While a person thinks."""
         began = time.monotonic()
         yield
-        self.paused_seconds += time.monotonic() - began
+        self.note_pause(began)
+
+    def note_pause(self, began: float) -> None:
+        """The time since `began` is no part of the active runtime."""
+        with self._turn:  # pauses on several threads overlap
+            now = time.monotonic()
+            self.paused_seconds += now - max(began, self._paused_until)
+            self._paused_until = now
 
     def book_relayed_calls(self) -> None:
         campaign = self.campaign
@@ -142,7 +147,9 @@ class Controller:
         self.history.apply(self.campaign.journal.append(opened))
 
 
-def open_lab(campaign: Campaign, epoch: Epoch | None) -> Lab:
+def open_lab(
+    campaign: Campaign, epoch: Epoch | None, note_pause: Callable[[float], None] = lambda _: None
+) -> Lab:
     """On the engine and image that the campaign has, if it has been frozen."""
     sandbox = campaign.settings.sandbox
     if epoch and campaign.history.started:
@@ -153,4 +160,4 @@ def open_lab(campaign: Campaign, epoch: Epoch | None) -> Lab:
         sandbox = sandbox or next(iter(epoch.images))
     elif campaign.history.started:
         sandbox = sandbox or campaign.history.epoch.sandbox
-    return Lab(campaign, sandbox, epoch)
+    return Lab(campaign, sandbox, epoch, note_pause)

@@ -40,6 +40,10 @@ class EnvironmentFaultError(GoalrunError):
     exit_code = 5
 
 
+class UnfitNodeError(EnvironmentFaultError):
+    """Another machine cannot run this campaign's sandboxes, so it is given no trial."""
+
+
 class BudgetSpentError(RefusedError):
     """A proposer cannot afford its next step."""
 

@@ -16,6 +16,7 @@ from goalrun.brief import brief_for
 from goalrun.controller import Controller
 from goalrun.deciding import decide
 from goalrun.errors import BudgetSpentError
+from goalrun.placement.places import runs_as_jobs
 from goalrun.probe.probing import probe
 from goalrun.proposers.base import (
     NO_HYPOTHESIS,
@@ -112,7 +113,7 @@ class Loop:
         self._record(events.CycleEnded(kept.number if kept else None, seconds, probed))
         controller.commit()
         campaign.jobs.retire()
-        if campaign.goal.is_long:
+        if runs_as_jobs(campaign):
             campaign.jobs.sweep(before=cycle.time)
         return cycle
 

@@ -7,10 +7,12 @@ from pathlib import Path
 import msgspec
 
 from goalrun.errors import UsageError
+from goalrun.placement.target import Target, target_of
 from goalrun.text import read_document
 
 _VARIABLES = {
     "sandbox": "GOALRUN_SANDBOX",
+    "on": "GOALRUN_ON",
     "mlflow": "GOALRUN_MLFLOW",
     "tracking_uri": "MLFLOW_TRACKING_URI",
     "base_url": "OPENAI_BASE_URL",
@@ -25,8 +27,19 @@ class Model(msgspec.Struct, frozen=True):
     output_price: float | None = None
 
 
+class SlurmSettings(msgspec.Struct, frozen=True):
+    partition: str | None = None
+    account: str | int | None = None
+    gpu: str | int | None = None  # a type
+    time: str | int | None = None
+    options: tuple[str, ...] = ()
+
+
 class Settings(msgspec.Struct, frozen=True):
     sandbox: str | None = None
+    on: str = "here"
+    slurm: SlurmSettings = SlurmSettings()
+    image_archive: str | None = None
     workers: int | None = None
     seed: int = 0
     batch: int | None = None
@@ -63,8 +76,12 @@ class Settings(msgspec.Struct, frozen=True):
     unattended: bool = False  # set by the commands that run all night
 
     @property
+    def target(self) -> Target:
+        return target_of(self.on)
+
+    @property
     def patience(self) -> float:
-        """How long a model's outage is waited out."""
+        """How long an outage of a model, a host or a scheduler is waited out."""
         usual = 900 if self.unattended else 20
         return usual if self.outage_seconds is None else self.outage_seconds
 
@@ -106,6 +123,7 @@ def load_settings(root: Path, flags: Mapping[str, object]) -> Settings:
 
         found = read_settings(read_document(path, 2**16), "settings.json", path.name)
         values |= {setting.name: setting.value for setting in found}
+        values["slurm"] = {it.name[6:]: it.value for it in found if it.name.startswith("slurm.")}
     values |= {name: os.environ[var] for name, var in _VARIABLES.items() if os.environ.get(var)}
     values |= {name: value for name, value in flags.items() if value is not None}
     if str(values.get("mlflow", True)).lower() not in ("0", "1", "false", "true"):
@@ -113,4 +131,5 @@ def load_settings(root: Path, flags: Mapping[str, object]) -> Settings:
     settings = msgspec.convert(values, Settings, strict=False)
     if settings.sandbox not in (None, "docker", "bubblewrap"):
         raise UsageError(f"GOALRUN_SANDBOX is {settings.sandbox!r}. Use docker or bubblewrap.")
+    target_of(settings.on)
     return settings

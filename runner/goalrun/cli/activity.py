@@ -14,6 +14,7 @@ Rows = list[tuple[str, str]]
 def activity(campaign: Campaign) -> tuple[dict[str, object], Rows]:
     history, rows = campaign.history, Rows()
     since = (history.cycles[-1].ended or 0) if history.started else 0
+    ask_after_jobs(campaign)
     # One that ended before the last cycle did was left behind by its command.
     jobs = [(it, job_data(it)) for it in campaign.jobs.all()]
     jobs = [
@@ -45,6 +46,16 @@ def activity(campaign: Campaign) -> tuple[dict[str, object], Rows]:
         data["checkpoint"] = str(path)
         rows.append(("Output", str(path.relative_to(campaign.root))))
     return data, rows
+
+
+def ask_after_jobs(campaign: Campaign) -> None:
+    """A running controller keeps their tickets up to date itself."""
+    away = [it for it in campaign.jobs.running() if it.ticket]
+    if away and not is_present(controller_mark(campaign)):
+        from goalrun.jobs.posts import Posts
+
+        with Posts() as posts:
+            posts.refresh_all(away)
 
 
 def _phase(campaign: Campaign, of_jobs: list[str]) -> str:

@@ -41,6 +41,7 @@ def _shared_options() -> _Parser:
 def _scoring_options() -> _Parser:
     options = _Parser(add_help=False)
     add = options.add_argument
+    add("--on", metavar="PLACE", type=_text, help="here, ssh://HOST, slurm[:PARTITION] or ray")
     add("--gpus", metavar="IDS", type=_text, help="those that may be used, such as 0,2")
     add(
         "--scoring-model", metavar="NAME", type=_text, help="for a solution or judge that calls one"

@@ -11,6 +11,7 @@ from goalrun.errors import UsageError
 from goalrun.holdout.caveats import caveats
 from goalrun.holdout.ledger import Ledger
 from goalrun.jobs.folder import HOLDOUT
+from goalrun.placement.places import runs_as_jobs
 from goalrun.records import events
 from goalrun.rules.bar import all_checks, clears, miss
 from goalrun.rules.noise import interval
@@ -116,8 +117,8 @@ def _measure(controller: Controller, ledger: Ledger, measured: str) -> events.Ho
     def task(charge: str) -> Task:
         return Task(solution, HOLDOUT, controller.fresh_seed(f"holdout {charge}"), earlier=rival)
 
-    # Only a long job can still be there. Collecting it is the same look, and not another.
-    paid = ledger.unsettled(measured) if campaign.goal.is_long else []
+    # Only a job can still be there. Collecting it is the same look, and not another.
+    paid = ledger.unsettled(measured) if runs_as_jobs(campaign) else []
     if not paid:
         ledger.refuse_if_spent()
     with controller.lab.new_pool(controller.lab.views(controller.frozen, "holdout")) as pool:

@@ -1,25 +1,22 @@
-"""Measuring by a long job: find it or launch it, then wait. Waiting makes no model call."""
+"""Measuring by a job: find it or launch it, then wait. Waiting makes no model call."""
 
-import contextlib
 import logging
 import subprocess
-import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
 
 from filelock import FileLock
 
 from goalrun.campaign import Campaign
 from goalrun.errors import EnvironmentFaultError, GoalrunError
-from goalrun.jobs.folder import JobFolder, Progress, tail_of
-from goalrun.jobs.order import Order, Receipt, Site, read, write
+from goalrun.jobs.folder import QUEUED, WAITING_FOR_GPU, JobFolder, Progress, Ticket, tail_of
+from goalrun.jobs.order import Order, Receipt, read, write
+from goalrun.jobs.posts import Post, Posts
+from goalrun.jobs.spawning import spawn_keeper
 from goalrun.jobs.watching import job_in_words
 from goalrun.presence import marked
-from goalrun.sandbox import gpus
-from goalrun.sandbox.base import Engine
-from goalrun.sandbox.stage import Stage
 from goalrun.scoring.measurement import Measurement, Task
-from goalrun.scoring.wall import Wall
 from goalrun.storage import datasets
 from goalrun.storage.snapshots import Snapshot
 
@@ -27,37 +24,45 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _NEWS_SECONDS = 30
+_MOST_LAUNCHES = 10
 
 
 class Detached:
     def __init__(
-        self, site: Site, campaign: Campaign, at_once: int, engine: Engine, stage: Stage
+        self,
+        order_for: Callable[[Task], Order],
+        campaign: Campaign,
+        at_once: int,
+        post: Post | None,
+        posts: Posts,
+        check: Callable[[Order], None],
+        note_pause: Callable[[float], None],
     ) -> None:
-        self._site = site
-        self._campaign, self._jobs = campaign, campaign.jobs
+        """Without a `post`, new jobs run here. `check` shows that one would start."""
+        self._order_for = order_for
+        self._jobs, self._patience = campaign.jobs, campaign.settings.patience
         self._at_once = at_once
-        self._engine = engine
-        self._stage = stage
+        self._post, self._posts = post, posts
+        self._check, self._note_pause = check, note_pause
         self._interrupted = threading.Event()
 
     def measure(self, task: Task) -> Measurement:
-        data = datasets.signature(self._site.rig.datasets)
-        job, keeper = self._jobs.named(self._site.name_of(task, data)), None
-        if not job.mark.exists():
-            keeper = self._launch_in_turn(job, task)
-        elif job.state != "lost":
-            log.info(
-                "Found the job for %s (%s), so it is not launched again", task.title, job.state
+        order, lost = self._order_for(task), list[Ticket]()
+        data = datasets.signature(order.site.rig.datasets)
+        job = self._jobs.named(order.site.name_of(task, data))
+        while True:
+            self._find_or_launch(job, order, lost)
+            if (
+                not ((ticket := job.ticket) and ticket.is_retried)
+                or len(lost) == _MOST_LAUNCHES - 1
+            ):
+                break
+            log.warning(
+                "The job for %s was lost, and is launched again. %s", task.title, ticket.note
             )
-        next_news = time.monotonic() + _NEWS_SECONDS
-        while job.state == "running":
-            self._rest()
-            if time.monotonic() > next_news:
-                log.debug("%s", job_in_words(job))
-                next_news += _NEWS_SECONDS
-        if keeper:
-            keeper.wait()
-        if datasets.signature(self._site.rig.datasets) != data:
+            lost.append(ticket)
+            job.remove()
+        if datasets.signature(order.site.rig.datasets) != data:
             job.remove()
             raise EnvironmentFaultError(
                 f"A dataset was written to during the job for {task.title}, so its result is not "
@@ -66,15 +71,12 @@ class Detached:
         return self._collect(job, task)
 
     def is_under_way(self, task: Task) -> bool:
-        data = datasets.signature(self._site.rig.datasets)
-        return self._jobs.named(self._site.name_of(task, data)).state != "lost"
+        site = self._order_for(task).site
+        job = self._jobs.named(site.name_of(task, datasets.signature(site.rig.datasets)))
+        return job.state != "lost" or bool((ticket := job.ticket) and ticket.is_retried)
 
     def prepare(self, snapshot: Snapshot) -> None:
-        cards = tuple(gpus.candidates(self._site.gpus)[: self._site.gpus.count])
-        with contextlib.closing(
-            Wall(self._site.rig, self._engine, self._stage, gpus=cards)
-        ) as wall:
-            wall.prepare(snapshot)
+        self._check(self._order_for(Task(snapshot, "a warm-up")))
 
     def interrupt(self) -> None:
         self._interrupted.set()
@@ -82,53 +84,95 @@ class Detached:
     def close(self) -> None:
         pass
 
-    def _rest(self) -> None:
+    def _find_or_launch(self, job: JobFolder, order: Order, lost: Sequence[Ticket]) -> None:
+        """Returns once it has ended."""
+        keeper = None
+        if not job.mark.exists():
+            keeper = self._launch_in_turn(job, order, lost)
+        elif job.state != "lost":
+            log.info(
+                "Found the job for %s (%s), so it is not launched again",
+                order.task.title,
+                job.state,
+            )
+        next_news = time.monotonic() + _NEWS_SECONDS
+        while job.state == "running":
+            self._rest(job)
+            if time.monotonic() > next_news:
+                log.debug("%s", job_in_words(job))
+                next_news += _NEWS_SECONDS
+        if keeper:
+            keeper.wait()
+
+    def _rest(self, *awaited: JobFolder) -> None:
+        began = time.monotonic()
         if self._interrupted.wait(_POLL_SECONDS):
             raise EnvironmentFaultError("The command has ended.")
+        for job in awaited:
+            self._ask_after(job)
+        phases = [it.phase for job in self._jobs.running() if (it := job.progress)]
+        if phases and all(it in (QUEUED, WAITING_FOR_GPU) for it in phases):
+            self._note_pause(began)
 
-    def _launch_in_turn(self, job: JobFolder, task: Task) -> subprocess.Popen[bytes] | None:
+    def _ask_after(self, job: JobFolder) -> None:
+        """A host or a scheduler that does not answer has not thereby lost the job."""
+        give_up = None
+        while True:
+            try:
+                return self._posts.refresh(job)
+            except EnvironmentFaultError as error:
+                if not give_up:
+                    log.warning("%s", error)
+                give_up = give_up or time.monotonic() + self._patience
+                if self._interrupted.wait(1) or time.monotonic() > give_up:
+                    raise
+
+    def _launch_in_turn(
+        self, job: JobFolder, order: Order, lost: Sequence[Ticket]
+    ) -> subprocess.Popen[bytes] | None:
         has_said = False
         while True:
             with FileLock(self._jobs.path / ".lock"):
                 if job.mark.exists():
                     return None  # another command has launched the very same
                 if len(others := self._jobs.running()) < self._at_once:
-                    return self._launch(job, task)
+                    return self._launch(job, order, lost)
             if not has_said:
                 log.info(
                     "Waiting for %s. `goalrun stop --cancel` ends it.", job_in_words(others[0])
                 )
             has_said = True
-            self._rest()
+            self._rest(*others)
 
-    def _launch(self, job: JobFolder, task: Task) -> subprocess.Popen[bytes]:
-        campaign = self._campaign
-        write(
-            job.order,
-            Order(self._site, task, campaign.purse.caps, campaign.reading(), campaign.meter.path),
+    def _launch(
+        self, job: JobFolder, order: Order, lost: Sequence[Ticket]
+    ) -> subprocess.Popen[bytes] | None:
+        rig, title = order.site.rig, order.task.title
+        write(job.order, order)
+        shown = str(self._jobs.new_log(title)) if rig.views.is_dev else None
+        job.report(Progress(title, time.time(), log=shown))
+        log.log(
+            logging.INFO if rig.goal.is_long else logging.DEBUG,
+            "Launching job %s for %s",
+            job.name,
+            title,
         )
-        shown = str(self._jobs.new_log(task.title)) if self._site.rig.views.is_dev else None
-        job.report(Progress(task.title, time.time(), log=shown))
-        log.info("Launching job %s for %s", job.name, task.title)
-        # The keeper inherits the mark, so at no moment is the job alive and unmarked.
-        with marked(job.mark) as mark, (job.path / "errors").open("wb") as errors:
-            return subprocess.Popen(
-                [sys.executable, "-P", "-m", "goalrun.jobs.keeper", str(job.path), str(mark)],
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=errors,
-                stderr=errors,
-                pass_fds=[mark],
-                start_new_session=True,
-            )
+        if not self._post:
+            return spawn_keeper(job)
+        with marked(job.mark):
+            self._post.send(job, order, lost, self._interrupted)
+        return None
 
     def _collect(self, job: JobFolder, task: Task) -> Measurement:
+        if (ticket := job.ticket) and ticket.state == "finished":
+            self._posts.of(ticket).fetch(job, ticket)
         try:
             if job.state == "lost":
+                said = ticket.note if ticket else tail_of(job.path / "errors", 1000)
                 raise EnvironmentFaultError(
                     f"The job for {task.title} has gone without a result: it was cancelled or killed, "
                     "or the machine restarted. Nothing was counted. Run this again to launch it anew."
-                    f"\n{tail_of(job.path / 'errors', 1000)}".strip()
+                    f"\n{said}".strip()
                 )
             run = read(job.result, Receipt).measurement()
         except GoalrunError:

@@ -23,16 +23,30 @@ log = logging.getLogger(__name__)
 BASELINE, HOLDOUT, FRESH = "the baseline", "the holdout", "fresh data"  # titles
 _MOST_LOGS = 100
 
+QUEUED, STARTING, WAITING_FOR_GPU = "queued", "starting", "waiting for a free GPU"  # phases
+
 State = Literal["running", "finished", "lost"]
 
 
 class Progress(msgspec.Struct, frozen=True):
     title: str
     began: float
-    phase: str = "starting"
+    phase: str = STARTING
     log: str | None = None  # a path; a hidden split's job has none
     run_at: int | None = None  # where in the log the real run begins
     gpus: tuple[str, ...] = ()
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    """For a job that has been sent elsewhere: how to find it, and what was last heard of it."""
+
+    on: str
+    name: str
+    state: State = "running"
+    note: str = ""
+    node: str = ""
+    is_retried: bool = False  # it was lost by no one's wish
+    blames_node: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,9 @@ class JobFolder:
 
     @property
     def state(self) -> State:
-        """From the real process, and never from a record of it."""
+        """From the real process. For one that is elsewhere, `Posts.refresh` asks."""
+        if ticket := self.ticket:
+            return ticket.state
         return (
             "running" if is_present(self.mark) else "finished" if self.result.exists() else "lost"
         )
@@ -71,6 +87,15 @@ class JobFolder:
         with contextlib.suppress(FileNotFoundError):
             return vaults.load(self.path / "progress.json", Progress)
         return None
+
+    @property
+    def ticket(self) -> Ticket | None:
+        with contextlib.suppress(FileNotFoundError):
+            return vaults.load(self.path / "ticket.json", Ticket)
+        return None
+
+    def file(self, ticket: Ticket) -> None:
+        vaults.save(self.path / "ticket.json", ticket)
 
     def report(self, progress: Progress) -> None:
         vaults.save(self.path / "progress.json", progress)

@@ -4,21 +4,29 @@ Its sandboxes end with it, so a job is running exactly while its keeper is.
 """
 
 import contextlib
+import platform
+import shutil
 import signal
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from goalrun.errors import EnvironmentFaultError, GoalrunError
-from goalrun.jobs.folder import JobFolder, Progress
+from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, VoidError
+from goalrun.jobs.folder import STARTING, WAITING_FOR_GPU, JobFolder, Progress
 from goalrun.jobs.order import Fault, Order, Receipt, read, write
+from goalrun.jobs.spawning import STOPPED
+from goalrun.placement.parcels import verify
+from goalrun.placement.wiping import wiped_after
 from goalrun.presence import sign
 from goalrun.records.events import Checkpoint, Ran
 from goalrun.relay.meter import Meter
 from goalrun.sandbox import gpus
-from goalrun.sandbox.choose import Needs, open_engine
+from goalrun.sandbox.choose import Needs, check_confinement, open_engine
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.rig import RUNNING, Outlets, Watcher
 from goalrun.scoring.wall import Wall
@@ -61,43 +69,72 @@ def _outlets(order: Order) -> Outlets | None:
 def _measure(job: JobFolder) -> None:
     order, progress = read(job.order, Order), job.progress
     assert progress
-    site, reporter = order.site, _Reporter(job, progress)
+    site, reporter = order.site, _Reporter(job, replace(progress, began=time.time()))
+    check = partial(verify, order.parcels, Checksums(order.checksums), platform.node())
     with contextlib.ExitStack() as held:
-        if site.gpus.count:
-            reporter.enter("waiting for a free GPU")
-        cards = held.enter_context(gpus.leased(site.gpus, site.vault / "gpus"))
-        described = tuple(f"{it.index}: {it.model}, driver {it.driver}" for it in cards)
-        reporter.progress = replace(reporter.progress, gpus=described, began=time.time())
-        stage = held.enter_context(contextlib.closing(Stage(site.vault / "stages")))
-        needs = Needs(private=(site.root, site.vault))
-        engine = open_engine(site.sandbox, needs, stage, {site.sandbox: site.image})
-        held.callback(engine.close)
-        wall = Wall(site.rig, engine, stage, _outlets(order), cards, reporter)
-        with contextlib.closing(wall):
-            run = wall.measure(order.task)
-        checkpoint = _kept(wall.out, job) if site.rig.views.is_dev else None
-        receipt = Receipt.of(run, Ran(job.name, described, job.curves(), checkpoint))
-        write(job.result, receipt)  # before anything else can go wrong
+        scratch = site.vault
+        if order.is_batch:  # sockets and locks need the node's own disk
+            scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="goalrun-")))
+            reporter.enter(STARTING)
+        elif site.gpus.count:
+            reporter.enter(WAITING_FOR_GPU)
+        with _blaming_the_node(order):
+            cards = held.enter_context(gpus.leased(site.gpus, scratch / "gpus"))
+            described = tuple(f"{it.index}: {it.model}, driver {it.driver}" for it in cards)
+            reporter.progress = replace(reporter.progress, gpus=described, began=time.time())
+            stage = held.enter_context(contextlib.closing(Stage(scratch / "stages")))
+            if order.parcels:
+                held.enter_context(wiped_after(stage.path))
+            if order.is_batch and not shutil.which("bwrap"):
+                raise EnvironmentFaultError("It has no bubblewrap.")
+            needs = Needs(private=(site.root, site.vault), unpacked=site.vault / "images")
+            engine = open_engine(site.sandbox, needs, stage, {site.sandbox: site.image})
+            held.callback(engine.close)
+            wall = Wall(site.rig, engine, stage, _outlets(order), cards, reporter)
+            held.callback(wall.close)
+            if order.is_batch:
+                check_confinement(engine)
+        check()
+        run = wall.measure(order.task)
+        wall.close()
+        check()
+        ran = None
+        if site.rig.goal.is_long:
+            checkpoint = _kept(wall.out, job) if site.rig.views.is_dev else None
+            ran = Ran(job.name, described, job.curves(), checkpoint)
+        write(job.result, Receipt.of(run, ran))  # before anything else can go wrong
+
+
+@contextlib.contextmanager
+def _blaming_the_node(order: Order) -> Iterator[None]:
+    try:
+        yield
+    except (EnvironmentFaultError, VoidError, OSError) as error:
+        if not order.is_batch:
+            raise
+        raise UnfitNodeError(str(error).removeprefix("The score is void: ")) from None
 
 
 def _kept(out: Path, job: JobFolder) -> Checkpoint | None:
     if not (files := Checksums().of_tree(out)):
         return None
-    out.rename(job.out)
+    shutil.move(out, job.out)
     return Checkpoint(digest_of(files), sum((job.out / it).stat().st_size for it in files))
 
 
-def main(folder: str, mark: str) -> None:
+def main(folder: str, mark: str | None = None) -> None:
     job = JobFolder(Path(folder))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
-        sign(int(mark))
-        try:
-            _measure(job)
-        except (GoalrunError, OSError) as error:
-            known = error if isinstance(error, GoalrunError) else EnvironmentFaultError(str(error))
-            if not job.result.exists():
-                write(job.result, Receipt(Fault.of(known)))
+    try:
+        if mark:
+            sign(int(mark))
+        _measure(job)
+    except (GoalrunError, OSError) as error:
+        known = error if isinstance(error, GoalrunError) else EnvironmentFaultError(str(error))
+        if not job.result.exists():
+            write(job.result, Receipt(Fault.of(known)))
+    except KeyboardInterrupt:
+        sys.exit(STOPPED)
 
 
 if __name__ == "__main__":

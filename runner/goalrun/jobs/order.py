@@ -3,12 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from goalrun import errors
 from goalrun.endpoint import Endpoint
+from goalrun.placement.parcels import Parcel
 from goalrun.records.events import Ran
 from goalrun.relay.meter import Reading
 from goalrun.sandbox.gpus import Wanted
@@ -52,20 +53,29 @@ class Order:
     caps: Caps
     reading: Reading
     meter: Path
+    parcels: tuple[Parcel, ...] = ()  # to be checked on another machine
+    checksums: Path | None = None  # a cache for that
+    is_batch: bool = False  # a scheduler has given it a node and its GPUs
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str
+    kind: Literal[
+        "UsageError",
+        "VoidError",
+        "RefusedError",
+        "BudgetSpentError",
+        "EnvironmentFaultError",
+        "UnfitNodeError",
+    ]
     arguments: tuple[Any, ...]
 
     @staticmethod
     def of(error: errors.GoalrunError) -> "Fault":
         if isinstance(error, errors.BudgetSpentError):
             return Fault("BudgetSpentError", (error.detail, error.is_goals))
-        return Fault(
-            "UsageError" if error.exit_code == 2 else "EnvironmentFaultError", (str(error),)
-        )
+        kind = next(it for it in type(error).__mro__ if it.__module__ == errors.__name__)
+        return Fault(kind.__name__, (str(error),))  # type: ignore[arg-type]
 
     def as_error(self) -> errors.GoalrunError:
         error: errors.GoalrunError = getattr(errors, self.kind)(*self.arguments)
@@ -84,7 +94,7 @@ class Receipt:
     ran: Ran | None = None
 
     @staticmethod
-    def of(run: Measurement, ran: Ran) -> "Receipt":
+    def of(run: Measurement, ran: Ran | None) -> "Receipt":
         failure = run.result if isinstance(run.result, Failure) else None
         return Receipt(
             None, run.score, failure, run.seconds, run.log, run.stages, run.passed_stages, ran

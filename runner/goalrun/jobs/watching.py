@@ -16,7 +16,7 @@ _ENDINGS = {
 
 
 def job_data(job: JobFolder) -> dict[str, Any]:
-    progress, state = job.progress or _GONE, job.state
+    progress, state, ticket = job.progress or _GONE, job.state, job.ticket
     lines = tail_of(Path(progress.log), _TAIL_BYTES).splitlines() if progress.log else []
     latest = {name: curve[-1] for name, curve in job.curves(_TAIL_BYTES).items()}
     metrics = {"step": max(step for step, _ in latest.values())} if latest else {}
@@ -27,6 +27,8 @@ def job_data(job: JobFolder) -> dict[str, Any]:
         "phase": progress.phase,
         "began": progress.began,
         "elapsed": round(time.time() - progress.began, 1) if state == "running" else None,
+        "on": ticket and ticket.on,
+        "note": ticket and ticket.note,
         "gpus": progress.gpus,
         "log": progress.log,
         "log_tail": [line[:200] for line in lines if line.strip()][-_TAIL_LINES:],
@@ -37,6 +39,8 @@ def job_data(job: JobFolder) -> dict[str, Any]:
 def job_in_words(job: JobFolder, data: dict[str, Any] | None = None) -> str:
     data = data or job_data(job)
     name = f"job {data['id']} for {data['for']}"
+    if data["on"]:
+        name += f" on {data['on']}" + f" ({data['note']})" * bool(data["note"])
     if data["state"] != "running":
         return f"{name} {_ENDINGS[data['state']]}"
     metrics = ", ".join(f"{name} {value:.6g}" for name, value in data["metrics"].items())

@@ -37,7 +37,8 @@ def open_engine(name: str | None, needs: Needs, stage: Stage, frozen: dict[str, 
     if name == "bubblewrap" and own_image:
         raise UsageError(
             "goal.md names an image, and bubblewrap can only use this machine's own programs. "
-            "Use --sandbox docker, or set `image_archive` in goalrun.yaml, or remove `image` and `dockerfile`."
+            "Use --sandbox docker, or set `image_archive` in goalrun.yaml, or remove `image` and "
+            "`dockerfile`."
         )
     if name != "bubblewrap":
         try:

@@ -50,7 +50,7 @@ def named(api: docker.APIClient, image: str) -> str:
 
 def save(image: str, archive: Path) -> None:
     with engine_faults(), contextlib.closing(connect()) as api, archive.open("wb") as file:
-        file.writelines(api.get_image(image))  # type: ignore[no-untyped-call]
+        file.writelines(api.get_image(image))
 
 
 def received_tag(image: str) -> str:
@@ -64,7 +64,8 @@ def load(api: docker.APIClient, archive: Path, image: str) -> None:
         said = "".join(it.get("stream") or it.get("error") or "" for it in steps)
         if not (loaded := re.search(r"Loaded image(?: ID)?: (\S+)", said)):
             raise EnvironmentFaultError(f"Docker did not load the image: {clip(said, 600)}")
-        api.tag(loaded[1], *received_tag(image).split(":"))
+        repository, tag = received_tag(image).split(":")
+        api.tag(loaded[1], repository, tag)
 
 
 def context_of(dockerfile: Path, withheld: Collection[Path]) -> Manifest:

@@ -98,7 +98,7 @@ def _unpack(saved: tarfile.TarFile, contents: _Contents, config: _Config, folder
     with vaults.drafting(folder) as draft:
         root = _Root(draft / "root")
         for name, expected in zip(contents.layers, config.rootfs.diff_ids, strict=True):
-            checksum = hashlib.file_digest(_member(saved, name), "sha256").hexdigest()  # type: ignore[arg-type]
+            checksum = hashlib.file_digest(_member(saved, name), "sha256").hexdigest()  # type: ignore[call-overload]
             # A compressed layer goes by its own checksum.
             if checksum not in (expected.removeprefix("sha256:"), PurePosixPath(name).name):
                 raise ValueError("a layer is damaged")
@@ -136,7 +136,7 @@ class _Root:
                 os.link(source, self.cleared(path), follow_symlinks=False)
             elif member.isreg() and not path.name.startswith(_WHITEOUT):
                 with create_readable(self.cleared(path), member.mode & 0o755 | 0o400) as copy:
-                    shutil.copyfileobj(layer.extractfile(member), copy)  # type: ignore[misc]
+                    shutil.copyfileobj(layer.extractfile(member), copy)  # type: ignore[arg-type]
                 os.utime(self.path / path, (member.mtime, member.mtime))  # or bytecode is stale
 
     def cleared(self, path: PurePosixPath) -> Path:

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,35 +12,35 @@ from typing import TYPE_CHECKING
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import Goal
-from goalrun.sandbox import gpus
+from goalrun.placement.places import Place, runs_as_jobs
 from goalrun.sandbox.base import Engine, Job, Layout, Outcome
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
-from goalrun.scoring.pool import Measurer, Pool
+from goalrun.scoring.pool import Pool
 from goalrun.scoring.rig import Rig
 from goalrun.scoring.scoring_model import scoring_model
-from goalrun.scoring.wall import Wall
 from goalrun.storage import datasets
 from goalrun.storage.freeze import Epoch, Views
 from goalrun.text import some
 
 if TYPE_CHECKING:
     from goalrun.relay.relay import Desk
-    from goalrun.scoring.relays import Relays
 
 log = logging.getLogger(__name__)
 
-_MOST_WORKERS_BY_DEFAULT = 4
-
 
 class Lab(contextlib.ExitStack):
-    def __init__(self, campaign: Campaign, sandbox: str | None, frozen: Epoch | None) -> None:
+    def __init__(
+        self,
+        campaign: Campaign,
+        sandbox: str | None,
+        frozen: Epoch | None,
+        note_pause: Callable[[float], None],
+    ) -> None:
         super().__init__()
-        goal, settings = campaign.goal, campaign.settings
+        goal = campaign.goal
         self._campaign = campaign
         self._pools: dict[str, Pool] = {}
-        self._gpus = gpus.Wanted(goal.limits.gpus, settings.gpu_names, settings.share_gpus)
-        gpus.candidates(self._gpus)  # before an image is built or a model is paid
         self.model = scoring_model(campaign, frozen)
         self._desk = self.desk_for(self.model, goal.model.prefix) if self.model else None
         self.datasets = datasets.mounts_of(campaign.root, goal.datasets)
@@ -48,10 +48,11 @@ class Lab(contextlib.ExitStack):
         with contextlib.ExitStack() as opened:
             self.stage = Stage(campaign.vault.path / "stages")
             opened.callback(self.stage.close)
-            images = frozen.images if frozen else {}
-            self.engine = open_engine(sandbox, _needs(campaign), self.stage, images)
-            opened.callback(self.engine.close)
-            log.info("Sandbox: %s (%s)", self.engine.name, self.engine.image)
+            self._place = opened.enter_context(Place(campaign, self.stage, self._desk, note_pause))
+            self._place.open(sandbox, _needs(campaign), frozen.images if frozen else {})
+            self.engine, target = self._place.engine, self._place.target
+            where = f", on {target}" * (target.kind != "here")
+            log.info("Sandbox: %s (%s)%s", self.engine.name, self.engine.image, where)
             wanted = {"solution": goal.packages.solution, "scorer": goal.packages.scorer}
             self._packages = {
                 role: self.install(it, self.engine) for role, it in wanted.items() if it
@@ -59,7 +60,7 @@ class Lab(contextlib.ExitStack):
             if frozen:
                 _check_packages(self.package_versions, frozen)
             self.push(opened.pop_all())
-        if goal.is_long:
+        if runs_as_jobs(campaign):
             self.enter_context(campaign.jobs.collecting())
 
     @cached_property
@@ -91,10 +92,14 @@ class Lab(contextlib.ExitStack):
             raise UsageError(f"The image has no python3, so it cannot use {some(requirements)}.")
         return wheels.installed(requirements, outcome.stdout.decode())
 
-    def engine_on(self, image: str) -> Engine:
-        """For a sandbox whose software is no part of a score."""
-        needs = replace(_needs(self._campaign), image=image, dockerfile=None)
-        engine = open_engine(self.engine.name, needs, self.stage, {})
+    def engine_for_agent(self, image: str | None) -> Engine:
+        """On this machine, wherever trials run. Its software is no part of a score."""
+        needs, name = replace(_needs(self._campaign), gpu=False), None
+        if image:
+            needs, name = replace(needs, image=image, dockerfile=None, archive=None), "docker"
+        elif self._place.has_own_engine:
+            return self.engine
+        engine = open_engine(name, needs, self.stage, {})
         self.callback(engine.close)
         return engine
 
@@ -110,7 +115,7 @@ class Lab(contextlib.ExitStack):
     @contextlib.contextmanager
     def new_pool(self, views: Views, scored_as: Goal | None = None) -> Iterator[Pool]:
         rig = Rig(scored_as or self._campaign.goal, views, self.datasets, self._packages)
-        with contextlib.closing(Pool(lambda: self._measurer(rig), self._workers())) as pool:
+        with contextlib.closing(Pool(self._place.measurers(rig), self._place.workers)) as pool:
             yield pool
 
     def run_once(
@@ -134,36 +139,6 @@ class Lab(contextlib.ExitStack):
             box.begin(Job("command", command, layout.limits.seconds, collect=True, env=env))
             return box.finish(out), out
 
-    def _measurer(self, rig: Rig) -> Measurer:
-        if not rig.goal.is_long:
-            return Wall(rig, self.engine, self.stage, self._outlets(rig))
-        from goalrun.jobs.detached import Detached
-        from goalrun.jobs.order import Site
-
-        campaign = self._campaign
-        site = Site(
-            rig=rig,
-            sandbox=self.engine.name,
-            image=self.engine.image,
-            root=campaign.root,
-            vault=campaign.vault.path,
-            gpus=self._gpus,
-            endpoint=self._desk.endpoint if self._desk else None,
-        )
-        return Detached(site, campaign, self._workers(), self.engine, self.stage)
-
-    def _outlets(self, rig: Rig) -> "Relays | None":
-        if not self._desk:
-            return None
-        from goalrun.scoring.relays import Relays
-
-        return Relays(self._desk, rig.goal.model)
-
-    def _workers(self) -> int:
-        goal = self._campaign.goal
-        fitting = min(_MOST_WORKERS_BY_DEFAULT, (os.cpu_count() or 1) // goal.limits.cpus)
-        return self._campaign.settings.workers or (1 if goal.is_long else max(1, fitting))
-
 
 def _check_packages(found: Mapping[str, list[str]], frozen: Epoch) -> None:
     for role, versions in frozen.packages.items():
@@ -175,7 +150,7 @@ def _check_packages(found: Mapping[str, list[str]], frozen: Epoch) -> None:
 
 
 def _needs(campaign: Campaign) -> Needs:
-    goal, root = campaign.goal, campaign.root
+    goal, root, archive = campaign.goal, campaign.root, campaign.settings.image_archive
     withheld = ("harness", "eval", "LOG.md", ".goalrun", ".goalrun-id", ".venv", goal.solution)
     return Needs(
         image=goal.image,
@@ -183,4 +158,6 @@ def _needs(campaign: Campaign) -> Needs:
         gpu=bool(goal.limits.gpus),
         withheld_from_image=tuple(root / path for path in withheld),
         private=(root, campaign.vault.path),
+        archive=root / os.path.expanduser(archive) if archive else None,
+        unpacked=campaign.vault.path / "images",
     )

@@ -43,6 +43,11 @@ log = logging.getLogger(__name__)
 _SCORER_HEAD_ROOM = 2.0
 
 
+def is_linked(goal: Goal) -> bool:
+    """Whether solution and scorer run at the same time."""
+    return bool(goal.serve or (goal.wall and (goal.score_function or goal.stand_in)))
+
+
 class Wall:
     """Measures one solution at a time, on one split, and stays warm in between."""
 
@@ -62,7 +67,7 @@ class Wall:
         self._gpus = gpus
         self._watcher = watcher or Watcher()
         self._outlets = outlets or Outlets()
-        self._linked = bool(goal.serve or (goal.wall and (goal.score_function or goal.stand_in)))
+        self._linked = is_linked(goal)
         self.out = stage.folder()
         self._slot: SolutionSlot | None = None
         self._stand_ins: SolutionSlot | None = None

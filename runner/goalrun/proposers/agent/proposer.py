@@ -91,8 +91,7 @@ class AgentProposer:
 
     @cached_property
     def _engine(self) -> Engine:
-        lab, image = self._controller.lab, self._campaign.settings.agent_image
-        return lab.engine_on(image) if image else lab.engine
+        return self._controller.lab.engine_for_agent(self._campaign.settings.agent_image)
 
     @cached_property
     def _packages(self) -> Path | None:

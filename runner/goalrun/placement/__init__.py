@@ -1,0 +1,1 @@
+"""Where sandboxes run: here, on an SSH host, on Slurm or on Ray."""

@@ -1,0 +1,23 @@
+import pytest
+
+pytest.register_assert_rewrite("everywhere", "test_sandboxes", "on_nodes", "as_jobs")
+
+from users import Gate, UsersProject  # noqa: E402
+
+
+@pytest.fixture
+def new_project(cluster, isolated):
+    return lambda on=cluster.on: UsersProject(on)
+
+
+@pytest.fixture
+def gate():
+    return Gate()
+
+
+@pytest.fixture(autouse=True)
+def whole_again(cluster):
+    """Whatever a test switches off is back for the next."""
+    for host in cluster.hosts:
+        if not host.pid:
+            cluster.boot(host)
