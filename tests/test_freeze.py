@@ -136,6 +136,32 @@ def test_a_same_size_edit_with_its_time_restored_is_caught(tmp_path, monkeypatch
     assert Checksums(cache).of_tree(file.parent) != before
 
 
+def test_a_large_eval_is_not_read_again_and_its_edits_are_still_caught(project, monkeypatch):
+    monkeypatch.setattr("goalrun.storage.trees._SETTLING_NS", 0)
+    monkeypatch.setattr("goalrun.storage.freeze.MANY_FILES", 1)
+    for name in ("eval/dev/deep/case", "eval/dev/deep/.DS_Store"):
+        project.write(name, "aaaa")
+    project.ok("start")
+    with monkeypatch.context() as sealed:
+        sealed.setattr("goalrun.storage.freeze.Freezer._verify_own", None)
+        assert project.attempt(files_solution("x * x"))["status"] == "kept"
+
+    def disguised_edit(file, text):
+        times = file.stat()
+        file.write_text(text)
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+    (copy,) = project.vault.glob("trees/*/deep/case")
+    disguised_edit(copy, "bbbb")
+    assert project.ok("score")["composite"] == 1 and copy.read_text() == "aaaa"
+    disguised_edit(project.root / "eval/dev/deep/case", "bbbb")
+    assert "eval/dev/deep/case was changed" in project.error(3, "cycle")
+    disguised_edit(project.root / "eval/dev/deep/case", "aaaa")
+    project.ok("start")
+    project.write("eval/dev/deep/more", "")
+    assert "eval/dev/deep/more was added" in project.error(3, "cycle")
+
+
 def test_sealing_refuses_what_a_solution_would_still_see(project):
     project.write("eval/dev/labels/a", "x")
     assert "hide nothing" in project.error(2, "seal", "dev", "--answers", "eval/dev/labels")

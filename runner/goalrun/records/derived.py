@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # The whole DuckDB file is written each time, so that is held to a small share of a run.
 _REST_PER_SECOND_OF_PUBLISHING = 50
+_FIRST_PUBLICATION = 10  # seconds; a shorter command writes it only as it ends
 
 
 class Derived:
@@ -24,7 +25,7 @@ class Derived:
         name = campaign.settings.branch
         self._branch = Branch(campaign, name) if name else None
         self._exporter: Exporter | None = None
-        self._next_publication = time.monotonic() + 2
+        self._next_publication = time.monotonic() + _FIRST_PUBLICATION
         self._reported = len(campaign.history.cycles)
         if campaign.settings.mlflow:
             _attempt("MLflow", self._start_exporter)
