@@ -38,15 +38,40 @@ def scratch_campaign(files=None):
             wait_for_exporters(root / ".goalrun")
 
 
-def goalrun(root, *words):
+def goalrun(root, *words, expected=1):
     """The command's JSON result, and its wall-clock seconds."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "goalrun", *map(str, words), "--json"]
     vault = {"GOALRUN_VAULT": str(root.parent / "vault")}
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, env=os.environ | vault)
-    if done.returncode > 1:
+    if done.returncode not in (0, expected):
         sys.exit(done.stderr)
     return json.loads(done.stdout), time.perf_counter() - began
+
+
+def events_of(root, offset=0):
+    """The journal's from that byte on, each with its time."""
+    with (root / ".goalrun/journal.jsonl").open("rb") as journal:
+        journal.seek(offset)
+        return [(it["entry"]["time"], it["entry"]["event"]) for it in map(json.loads, journal)]
+
+
+class Targets:
+    """Prints each figure against its target, and remembers the misses."""
+
+    def __init__(self):
+        self._missed = []
+
+    def at_most(self, name, values, target, digits=2):
+        shown = spread(values, digits) if values[1:] else f"{values[0]:.{digits}f}"
+        self.holds(f"{name}: {shown}, target {target}", statistics.median(values) <= target)
+
+    def holds(self, claim, is_met):
+        print(f"{'met   ' if is_met else 'MISSED'} {claim}", flush=True)
+        self._missed += [claim] * (not is_met)
+
+    def exit(self):
+        sys.exit("\n".join(["Missed:", *self._missed]) if self._missed else 0)
 
 
 def side_by_side(function, jobs):
