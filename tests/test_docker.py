@@ -9,22 +9,15 @@ import pytest
 from docker.errors import APIError
 from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox import packages
-from goalrun.sandbox.docker import LABEL
+from support.leftovers import in_docker
 from support.needs import docker_image
 from support.project import calls_solution, files_solution, wait_for
 
 SLOW = "import time; time.sleep(2)"
 
 
-def ours(docker, project):
-    """The containers and volumes that this test's vault has."""
-    found = docker.containers(all=True, filters={"label": LABEL})
-    found += docker.volumes(filters={"label": LABEL})["Volumes"] or []
-    return [it for it in found if it["Labels"][LABEL].startswith(str(project.vault))]
-
-
 def running(docker, project):
-    return [it for it in ours(docker, project) if it.get("State") == "running"]
+    return [it for it in in_docker(docker, project) if it.get("State") == "running"]
 
 
 @pytest.fixture
@@ -54,7 +47,7 @@ def test_containers_are_labelled_confined_and_gone_afterwards(docker, calls_proj
         )
         assert all(mount["ReadOnly"] for mount in host["Mounts"] if mount["Type"] == "bind")
     command.communicate()
-    assert command.returncode == 0 and ours(docker, calls_project) == []
+    assert command.returncode == 0 and in_docker(docker, calls_project) == []
 
 
 def test_containers_end_with_a_killed_controller_and_the_rest_is_swept(docker, calls_project):
@@ -66,7 +59,9 @@ def test_containers_end_with_a_killed_controller_and_the_rest_is_swept(docker, c
     wait_for(lambda: not running(docker, calls_project), seconds=30)
     calls_project.edit(calls_solution())
     calls_project.ok("start")
-    assert ours(docker, calls_project) == [] and not list(calls_project.vault.glob("stages/[!.]*"))
+    assert in_docker(docker, calls_project) == [] and not list(
+        calls_project.vault.glob("stages/[!.]*")
+    )
 
 
 def test_a_container_killed_from_outside_costs_no_trial(docker, project):
@@ -166,4 +161,4 @@ def test_an_image_without_python_runs_the_files_contract(docker, own_image, proj
     ]:
         assert reason in project.attempt(harm)["reason"]
     assert project.attempt("echo 2 > out/number")["status"] == "kept"
-    assert ours(docker, project) == []
+    assert in_docker(docker, project) == []

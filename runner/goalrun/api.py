@@ -20,6 +20,7 @@ __all__ = [
     "CycleResult",
     "EnvironmentFaultError",
     "GoalrunError",
+    "Reclaimed",
     "RefusedError",
     "Score",
     "SolutionFailedError",
@@ -66,6 +67,12 @@ class Verdict(Struct, frozen=True):
     score: Score | None
     caveats: list[str]
     holdout_calls_left: int
+
+
+class Reclaimed(Struct, frozen=True):
+    bytes: int
+    freed: list[dict[str, str | int]]
+    notes: list[str]
 
 
 class Campaign:
@@ -117,6 +124,9 @@ class Campaign:
 
     def report(self, **flags: Flag) -> Path:
         return Path(self.command("report", **flags)["path"])
+
+    def gc(self) -> Reclaimed:
+        return _as(Reclaimed, self.command("gc"))
 
     def sql(self, query: str) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = self.command("sql", query)

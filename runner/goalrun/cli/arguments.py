@@ -258,6 +258,7 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="begin from the working solution, not the incumbent",
     )
+    command("gc", "remove what killed commands have left, and copies that nothing uses")
     command("ui", "serve the MLflow UI").add_argument("--port", type=_at_least(1, int))
     image = command("image", "build the default image")
     image.add_argument("--cuda", action="store_true", help="the one for GPU jobs")

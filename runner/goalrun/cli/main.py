@@ -32,6 +32,7 @@ _MODULES = {
     "diff": "trials",
     "log": "trials",
     "doctor": "doctor",
+    "gc": "gc",
     "completion": "completion",
     "status": "queries",
     "sql": "queries",

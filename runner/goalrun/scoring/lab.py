@@ -46,6 +46,7 @@ class Lab(contextlib.ExitStack):
         self.datasets = datasets.mounts_of(campaign.root, goal.datasets)
         campaign.vault.prepare()
         with contextlib.ExitStack() as opened:
+            opened.callback(campaign.freezer.release)
             self.stage = Stage(campaign.vault.path / "stages")
             opened.callback(self.stage.close)
             self._place = opened.enter_context(Place(campaign, self.stage, self._desk, note_pause))
