@@ -19,18 +19,20 @@ log = logging.getLogger(__name__)
 Result = events.Scored | events.Failed | events.Rejected
 
 
-def note_job(controller: Controller, trial: Trial, run: Measurement) -> None:
-    if run.ran and (trial.number, run.ran.job) not in controller.history.jobs:
-        composite = run.score.composite if run.score else None
-        ended = events.JobEnded(trial.number, run.ran, composite, run.seconds)
-        if not controller.campaign.is_aside:
-            checkpoints.take_in(controller.campaign, ended)
-        controller.record(ended)
+def take_in_job(controller: Controller, trial: int, run: Measurement) -> list[events.JobEnded]:
+    """Keeps its output. Returns what is then to be recorded, if anything."""
+    if not run.ran or (trial, run.ran.job) in controller.history.jobs:
+        return []
+    ended = events.JobEnded(trial, run.ran, run.score.composite if run.score else None, run.seconds)
+    if not controller.campaign.is_aside:
+        checkpoints.take_in(controller.campaign, ended)
+    return [ended]
 
 
 def as_event(controller: Controller, trial: Trial, run: Measurement) -> Result:
     if trial.status != "kept":  # or the incumbent is only being run as a yardstick
-        note_job(controller, trial, run)
+        for ended in take_in_job(controller, trial.number, run):
+            controller.record(ended)
     result = run.result
     if not isinstance(result, Failure):
         if not (

@@ -8,7 +8,7 @@ import msgspec
 
 from goalrun.asking import confirm_eval
 from goalrun.campaign import Campaign
-from goalrun.confirming import note_job
+from goalrun.confirming import take_in_job
 from goalrun.controller import Controller
 from goalrun.controls import check_controls, check_stand_ins
 from goalrun.errors import UsageError, VoidError
@@ -21,12 +21,14 @@ from goalrun.jobs.folder import BASELINE
 from goalrun.probe.probing import probe
 from goalrun.records import events
 from goalrun.records.describe import number, score_in_words
+from goalrun.records.journal import Anchor
 from goalrun.rules.noise import mean_score
 from goalrun.scoring.generate import generate_splits
 from goalrun.scoring.measurement import Failure, Measurement, Task
 from goalrun.scoring.score_line import Score, shortfall
 from goalrun.scoring.stand_ins import modules_of
 from goalrun.storage import datasets
+from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
 from goalrun.storage.sealing import undone_unless
 from goalrun.storage.snapshots import Snapshot
@@ -48,6 +50,8 @@ def ensure_started(controller: Controller) -> None:
         begin_epoch(controller, "The campaign started.")
         return
     controller.verify_frozen()
+    if history.started and vaults.load(campaign.anchor_path, Anchor) != campaign.journal.anchor:
+        controller.commit()  # a kill may have come between a result and its anchor
     if not history.started or history.epoch.epoch != controller.epoch.number:
         # A new history, or another clone has declared an epoch.
         _baseline(controller, controller.epoch, _starting_solution(campaign, from_tree=False))
@@ -158,6 +162,10 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
     epoch.packages, epoch.model = lab.package_versions, lab.model
     campaign.store.put(solution)
     genome = genome_of(solution)
+    # Before the baseline is on record, since after that no command comes back for their output.
+    jobs = [
+        it for run in runs for it in take_in_job(controller, len(controller.history.trials), run)
+    ]
     campaign.freezer.commit(epoch)
     controller.epoch = epoch
     controller.book_relayed_calls()
@@ -187,8 +195,8 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             public=digest_of(epoch.public_files),
         )
     )
-    for run in runs:
-        note_job(controller, controller.history.baseline, run)
+    for ended in {it.ran.job: it for it in jobs}.values():  # both runs may be the one job
+        controller.record(ended)
     controller.commit()
     campaign.jobs.retire()
     controller.derived.update()

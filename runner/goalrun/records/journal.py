@@ -147,26 +147,30 @@ class Journal:
 
     def append(self, event: Event) -> Entry:
         """Survives `kill -9` at once, and a power cut after `sync`."""
-        if self._fd is None:
-            self.path.parent.mkdir(exist_ok=True)
-            self._fd = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o644)
-            os.ftruncate(self._fd, self._offset)  # drops a torn last line
+        fd = self._open()
         entry = Entry(round(time.time(), 3), event)
         line = _line(bytes(self._hashes[-64:]), msgspec.json.encode(entry))
         written = 0
         while written < len(line):
-            written += os.pwrite(self._fd, line[written:], self._offset + written)
+            written += os.pwrite(fd, line[written:], self._offset + written)
         self._advance(line, entry)
         return entry
 
     def sync(self) -> None:
-        if self._fd is not None:
-            os.fsync(self._fd)
-            if not os.fstat(self._fd).st_nlink:
+        if self._offset:  # also what a killed command wrote
+            os.fsync(fd := self._open())
+            if not os.fstat(fd).st_nlink:
                 raise EnvironmentFaultError(
                     f"{self.path} was deleted during the run. Run this again to begin a new "
                     "history from the working solution."
                 )
+
+    def _open(self) -> int:
+        if self._fd is None:
+            self.path.parent.mkdir(exist_ok=True)
+            self._fd = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o644)
+            os.ftruncate(self._fd, self._offset)  # drops a torn last line
+        return self._fd
 
     def close(self) -> None:
         if self._fd is not None:

@@ -52,8 +52,9 @@ def _check_the_tail(campaign: Campaign, found: Findings) -> None:
         found.skipped.append(f"From line {line:,} it is still being written.")
     else:
         found.problems.append(
-            f"Line {line:,} of the journal is a result that the vault does not know. It was added by "
-            "hand, or a command was killed as it wrote it. Delete the lines from there on."
+            f"Line {line:,} of the journal is a result that the vault does not know. If a command "
+            "was killed as it wrote it, run that again. If not, it was added by hand: delete the lines "
+            "from there on."
         )
 
 
