@@ -224,14 +224,25 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
 def _cycle_until_it_ends(
     controller: Controller, cycler: _Cycler, caps: Caps, on_cycle: Callable[[Cycle], None]
 ) -> str:
-    history = controller.history
+    history, unfinished = controller.history, controller.campaign.state / "unfinished-run"
     controller.pace.begin(caps.cycles, caps.trials)
     if resumed := cycler.resume():
         on_cycle(resumed)
     elif caps.reached(history):
-        return _CAPPED
+        if not unfinished.exists():  # one that died after its last cycle has yet to try the bar
+            return _CAPPED
     elif history.stopped:
         cycler.refuse_if_stopped()
+    unfinished.touch()
+    ending = _go_on(controller, cycler, caps, on_cycle)
+    unfinished.unlink(missing_ok=True)
+    return ending
+
+
+def _go_on(
+    controller: Controller, cycler: _Cycler, caps: Caps, on_cycle: Callable[[Cycle], None]
+) -> str:
+    history = controller.history
     judged = waiting = None
     waits = 0
     while True:
