@@ -21,6 +21,7 @@ from goalrun.records.journal import Anchor
 from goalrun.scoring.lab import Lab
 from goalrun.storage import vault as vaults
 from goalrun.storage.freeze import Epoch
+from goalrun.storage.trees import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,11 @@ def controlling(campaign: Campaign) -> Iterator["Controller"]:
         campaign.vault.claim()
         campaign.state.mkdir(exist_ok=True)
         (campaign.state / ".gitignore").write_text("*\n")
-        (campaign.state / "home").write_bytes(bytes(campaign.home))
+        # An empty one, left by a kill, would lose a moved folder its jobs.
+        if not (note := campaign.state / "home").exists() or note.read_bytes() != bytes(
+            campaign.home
+        ):
+            write_atomically(note, bytes(campaign.home))
         derived, interrupted = Derived(campaign), False
         try:
             with contextlib.ExitStack() as resources:

@@ -69,11 +69,14 @@ class Vault:
             )
         self._id_file = root / ID_FILE
         self.checkout = self.checkout_of(root)
-        self.id: str | None = None
-        if self._id_file.exists():
-            self.id = read_document(self._id_file, 1024).strip()
-            if not re.fullmatch("[0-9a-f]{32}", self.id):
-                raise UsageError(f"{ID_FILE} does not hold a campaign's ID. Restore it from git.")
+        self.id = self._read_id()
+
+    def _read_id(self) -> str | None:
+        if not self._id_file.exists():
+            return None
+        if not re.fullmatch("[0-9a-f]{32}", found := read_document(self._id_file, 1024).strip()):
+            raise UsageError(f"{ID_FILE} does not hold a campaign's ID. Restore it from git.")
+        return found
 
     def checkout_of(self, root: Path) -> Path:
         """What belongs to a folder on this machine, and so outlives `git clean`."""
@@ -104,11 +107,12 @@ class Vault:
     def claim(self) -> str:
         """Gives the campaign its ID and its part, if it has none yet."""
         self.prepare()
-        self.id = self.id or secrets.token_hex(16)
+        # Another command may have given it one since this one began.
+        self.id = self.id or self._read_id() or secrets.token_hex(16)
+        if not self._id_file.exists():  # first, so that a kill leaves no part without an owner
+            write_atomically(self._id_file, f"{self.id}\n".encode())
         if not (self.part / "seed").exists():
             save(self.part / "seed", secrets.token_hex(32))
-        if not self._id_file.exists():
-            write_atomically(self._id_file, f"{self.id}\n".encode())
         return self.id
 
     def keep_log(self, name: str, title: str, text: str) -> None:
