@@ -44,6 +44,14 @@ class UnfitNodeError(EnvironmentFaultError):
     """Another machine cannot run this campaign's sandboxes, so it is given no trial."""
 
 
+def disk_is_full(path: object = None) -> EnvironmentFaultError:
+    where = f"of {path}" if path else "of the campaign's folder, or of the vault,"
+    return EnvironmentFaultError(
+        f"The disk {where} is full. Nothing recorded is lost. Make room, for which `goalrun gc` may "
+        "help, then run the same command to resume."
+    )
+
+
 class BudgetSpentError(RefusedError):
     """A proposer cannot afford its next step."""
 

@@ -1,6 +1,7 @@
 """The entry point: one command in, one result and exit code out."""
 
 import contextlib
+import errno
 import importlib
 import logging
 import os
@@ -15,7 +16,7 @@ from typing import NoReturn
 from goalrun import __version__
 from goalrun.cli.arguments import parser
 from goalrun.cli.output import Progress, Result, as_json
-from goalrun.errors import EnvironmentFaultError, GoalrunError
+from goalrun.errors import EnvironmentFaultError, GoalrunError, disk_is_full
 from goalrun.text import printable
 
 _INTERRUPTED = 130
@@ -140,7 +141,9 @@ def _failure(error: BaseException) -> Result:
     if isinstance(error, KeyboardInterrupt) or _was_interrupted.is_set():
         message = "Interrupted. Nothing recorded is lost: run the same command to resume."
         return Result({"error": message}, message, _INTERRUPTED)
-    if isinstance(error, OSError):
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        error = disk_is_full(error.filename)
+    elif isinstance(error, OSError):
         error = EnvironmentFaultError(f"{error}. Mend that, then run the same command to resume.")
     elif not isinstance(error, GoalrunError):
         # Python's own exit code, 1, would read as "measured and short".

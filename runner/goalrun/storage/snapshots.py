@@ -199,4 +199,7 @@ class SnapshotStore:
             raise self._unusable(error) from None
 
     def _unusable(self, error: sqlite3.Error) -> EnvironmentFaultError:
-        return EnvironmentFaultError(f"{self._path} cannot be used: {error}.")
+        return EnvironmentFaultError(
+            f"{self._path} cannot be used: {error}. If its disk is full, make room. Then run the "
+            "same command to resume."
+        )
