@@ -47,6 +47,12 @@ test-model: .venv/dev-installed
 	tests/real_model/install.sh
 	$(BIN)/pytest -m real_model -s $(ARGS)
 
+.PHONY: soak
+soak: .venv/dev-installed
+	$(BIN)/python tests/prepare.py
+	$(BIN)/python tests/soak.py $(ARGS)
+	$(BIN)/pytest -m soak tests/test_faults.py
+
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

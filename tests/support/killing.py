@@ -1,4 +1,4 @@
-"""Runs a command and sends it SIGKILL at a chosen point.
+"""Runs a command and sends it SIGKILL, or strikes some other blow, at a chosen point.
 
 Each is forked from a process that has done the imports, so no kill is wasted on Python's start-up.
 """
@@ -22,7 +22,7 @@ _FORKS.set_forkserver_preload(
             "records.results sandbox.bubblewrap sandbox.images tuning.tuner"
         ).split()
     ]
-    + ["pytest", "scipy.optimize", "scipy.stats"]
+    + ["pytest", "scipy.optimize", "scipy.stats", "concurrent.futures.thread"]
 )
 _CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.truncate", "os.chmod", "subprocess.Popen")
 _PATIENCE = 300
@@ -30,11 +30,18 @@ _PATIENCE = 300
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a command has got, by three measures. As a point to kill it at, one is given."""
+    """How far a command has got, by three measures. A kill comes at the first that is reached."""
 
     seconds: float | None = None
     journal_bytes: float | None = None
     file_changes: float | None = None  # reaches windows far too narrow for a clock to hit
+
+    def reaches(self, point):
+        """By which measure, if any."""
+        wanted = reversed(vars(point).items())
+        return next(
+            (name for name, it in wanted if it is not None and getattr(self, name) > it), None
+        )
 
 
 @dataclass(frozen=True)
@@ -48,21 +55,28 @@ class Life:
         return self.code == -signal.SIGKILL
 
 
-def live(project, words, until=None):
+def live(project, words, until=None, strike=None, once=""):
+    """File changes are counted `once` the journal holds that text.
+
+    `strike` is done at that point in place of the kill, and the command is left to end.
+    """
     until, log = until or Progress(), project.base / "output"
     changes, before = _FORKS.RawValue("i"), _size(project.journal)
-    arguments = (project.root, list(map(str, words)), dict(os.environ), log, changes, until)
+    arguments = (project.root, list(map(str, words)), dict(os.environ), log, changes, until, once)
     log.write_text("")
     command = _FORKS.Process(target=_command, args=arguments)
     command.start()
-    began = time.monotonic()
+    began, is_struck = time.monotonic(), False
 
     def progress():
         return Progress(time.monotonic() - began, _size(project.journal) - before, changes.value)
 
     try:
-        while command.is_alive() and not _has_reached(now := progress(), until):
+        while command.is_alive():
+            now = progress()
             assert now.seconds < _PATIENCE, f"{words} hangs:\n{log.read_text()}"
+            if not is_struck and (is_struck := now.reaches(until)):
+                (strike or command.kill)()
             command.join(0.002)
     finally:
         command.kill()
@@ -70,27 +84,27 @@ def live(project, words, until=None):
     return Life(command.exitcode, log.read_text(), progress())
 
 
-def _has_reached(now, point):
-    pairs = ((now.seconds, point.seconds), (now.journal_bytes, point.journal_bytes))
-    return any(wanted is not None and value >= wanted for value, wanted in pairs)
-
-
 def _size(path):
     return path.stat().st_size if path.exists() else 0
 
 
-def _command(root, words, environment, log, changes, until):
+def _command(root, words, environment, log, changes, until, once):
     def count(event, details):
         is_change = event in _CHANGES or (
             event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
         )
         # Every trial rewrites its stage, which would leave few kills for the files that last.
         is_lasting = os.path.isabs(path := str(details and details[0])) and "/stages/" not in path
-        if is_change and is_lasting:
+        if (
+            is_change
+            and is_lasting
+            and (not once or (journal.exists() and once in journal.read_text()))
+        ):
             changes.value += 1
             if until.file_changes is not None and changes.value > until.file_changes:
                 os.kill(os.getpid(), signal.SIGKILL)
 
+    journal = root / ".goalrun/journal.jsonl"
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(root)

@@ -37,7 +37,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.do_POST()
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
+        sent = self.rfile.read(length := int(self.headers["Content-Length"] or 0))
+        if len(sent) < length:
+            return  # its sender was killed
+        request = json.loads(sent or "{}")
         self.server.requests.append(request)
         self.server.envelopes.append((self.path, {k.lower(): v for k, v in self.headers.items()}))
         script = self.server.script
