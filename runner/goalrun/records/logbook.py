@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from io import FileIO
 from pathlib import Path
 
 from goalrun.campaign import Campaign
@@ -31,11 +32,10 @@ class Logbook:
             self._written = self._entries_in_file(mark)
         if self._written < (count := len(history.cycles) + len(history.milestones)):
             written, self._written = self._written, None  # unknown, should a write fail
-            with self._path.open("ab") as file:
+            with self._path.open("ab", buffering=0) as file:
                 for index, item in enumerate(history.story(written), written):
                     heading = "" if file.tell() else HEADING
-                    file.write(f"{heading}\n{self._entry(item)}\n\n{mark}{index} -->\n".encode())
-                    file.flush()  # whole entries, should it be killed
+                    _append_whole(file, f"{heading}\n{self._entry(item)}\n\n{mark}{index} -->\n")
         self._written = count
 
     def _entries_in_file(self, mark: str) -> int:
@@ -55,6 +55,17 @@ class Logbook:
             if isinstance(item, Cycle)
             else report(item, self._campaign)
         )
+
+
+def _append_whole(file: FileIO, entry: str) -> None:
+    """Or not at all: half an entry has no mark, and would be followed by the same entry again."""
+    start, left = file.seek(0, os.SEEK_END), entry.encode()
+    try:
+        while left:
+            left = left[file.write(left) :]
+    except OSError:
+        file.truncate(start)
+        raise
 
 
 def cycle_entry(cycle: Cycle, campaign: Campaign) -> str:

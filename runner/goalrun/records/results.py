@@ -7,7 +7,6 @@ from the rows of the last file, if the vault's receipt shows that it is still th
 import contextlib
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -24,6 +23,7 @@ from goalrun.records.journal import Line
 from goalrun.records.tables import TABLES, Row, cycle_row, rows_from, settled_rows
 from goalrun.records.views import VIEWS
 from goalrun.storage import vault as vaults
+from goalrun.storage.holding import scratch
 
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "DROP", "ALTER")
 _PADDED_EVERY = 100_000  # rows; a row group has 122,880
@@ -69,9 +69,10 @@ class Results:
         return self._for_rules.execute(statement).fetchall()
 
     def publish(self) -> None:
-        draft = self._path.with_suffix(".draft")
-        for stale in (draft, Path(f"{draft}.wal")):
-            stale.unlink(missing_ok=True)
+        with scratch(self._path.parent) as folder:
+            self._publish_through(folder / self._path.name)
+
+    def _publish_through(self, draft: Path) -> None:
         line, rows = self._journal.last_line, settled_rows(self._history)
         try:
             with contextlib.closing(_with_tables(TABLES)) as database:
@@ -127,8 +128,8 @@ class Results:
                 and self._journal.has(receipt.line)
                 and self._path.stat().st_size == receipt.size
             ):
-                with tempfile.TemporaryDirectory(dir=self._receipt.parent) as folder:
-                    shutil.copyfile(self._path, copy := Path(folder, "earlier.duckdb"))
+                with scratch(self._receipt.parent) as folder:
+                    shutil.copyfile(self._path, copy := folder / "earlier.duckdb")
                     if _checksum(copy) == receipt.checksum:
                         database.execute(f"ATTACH {_quoted(copy)} AS earlier (READ_ONLY)")
                         return receipt.rows
