@@ -28,7 +28,15 @@ from goalrun.storage.vault import Vault
 Kind = Literal["container", "volume", "stage", "job", "copy", "draft"]
 
 # Folders of other people's files, which are large and in which goalrun drafts nothing.
-_NOT_SEARCHED = ("stages", "trees/*", "splits/*/*", "replaced", "jobs/*/out", "checkpoints/*")
+_NOT_SEARCHED = (
+    "stages",
+    "trees/*",
+    "splits/*/*",
+    "replaced",
+    "images/*",
+    "jobs/*/out",
+    "checkpoints/*",
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,9 @@ def _is_beyond_collecting(job: JobFolder, settled: float) -> bool:
     state, progress = job.state, job.progress
     if state == "running" or (progress and progress.title in (HOLDOUT, FRESH)):
         return False
-    return state == "lost" or job.result.stat().st_mtime < settled
+    if state == "lost":
+        return not job.ticket  # one that was sent elsewhere may be sent again
+    return job.result.stat().st_mtime < settled
 
 
 def _copies(vault: Vault) -> Iterator[Freed]:
