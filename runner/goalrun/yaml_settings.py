@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from goalrun.errors import UsageError
-from goalrun.text import nearest
+from goalrun.text import nearest, one_line
 
 SCHEMAS = Path(__file__).parent / "schemas"
 
@@ -37,6 +37,20 @@ class _Loader(yaml.SafeLoader):
         ):
             node.tag = "tag:yaml.org,2002:str"
         return node
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            value = super().construct_object(node, deep)
+        except (LookupError, AttributeError, OverflowError):
+            problem = "a value cannot be read as its type"
+        else:
+            if isinstance(value, int) and value.bit_length() > 63:
+                problem = "a whole number is past 64 bits"
+            elif isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+                problem = "an escape is not a character of text"
+            else:
+                return value
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 # YAML 1.1 takes 1e-3 for a string.
@@ -121,9 +135,9 @@ def _validate(values: Any, schema: Any, lines: dict[str, int], file: str, first:
             unknown = str(next(key for key in given if key not in rules["properties"]))
             name = ".".join([*path, unknown])
             valid = nearest(name, _names(schema, ""))
-            problem = f"`{name}` is not a setting. The nearest is `{valid}`."
+            problem = f"`{one_line(name)}` is not a setting. The nearest is `{valid}`."
         else:
             name = ".".join(path)
-            problem = f"`{name}`: {error.message}. {rules.get('description', '')}"
+            problem = f"`{name}`: {one_line(error.message, 400)}. {rules.get('description', '')}"
         line = lines.get(name) or lines.get(name.partition(".")[0], first)
         raise UsageError(f"{file}:{line}: {problem}".strip())
