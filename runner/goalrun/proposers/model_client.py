@@ -5,9 +5,10 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import httpx2
 import msgspec
 import openai
 
@@ -21,7 +22,7 @@ from goalrun.endpoint import (
     not_working,
     seconds_asked,
 )
-from goalrun.errors import UsageError
+from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.text import one_line
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,31 @@ class Completion(msgspec.Struct):
         return self.choices[0].finish_reason in ("length", "content_filter")
 
 
+class _Bounded(httpx2.SyncByteStream):
+    """Stops reading at the limit: an answer can be endless."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.SyncByteStream)
+        self._stream, response.stream = response.stream, self
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for piece in self._stream:
+            _check_size(size := size + len(piece))
+            yield piece
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise EnvironmentFaultError(
+            f"The model's answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB. No trial was "
+            "counted. Lower `reply_tokens`, or check the base URL."
+        )
+
+
 class ModelClient:
     def __init__(self, endpoint: Endpoint, wait: Callable[[float], None]) -> None:
         model = endpoint.model
@@ -86,6 +112,7 @@ class ModelClient:
             base_url=endpoint.url,
             max_retries=0,
             timeout=openai.Timeout(endpoint.reply_seconds, connect=10),
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_Bounded]}),
         )
         self._limit_names = ["max_completion_tokens", "max_tokens"]
         self._limit = endpoint.reply_tokens
@@ -125,6 +152,8 @@ class ModelClient:
         except TimeoutError:
             raise OutageError(f"no reply within {self._endpoint.reply_seconds:g} s") from None
         except openai.APIConnectionError as error:
+            if isinstance(error.__cause__, EnvironmentFaultError):
+                raise error.__cause__ from None
             raise OutageError(one_line(str(error.__cause__ or error))) from None
         except (ValueError, RecursionError, msgspec.ValidationError):
             raise OutageError("its answer is not a chat completion; check the base URL") from None
@@ -135,8 +164,7 @@ class ModelClient:
     def _post(self, body: dict[str, Any]) -> bytes:
         # Raw, because the client passes a malformed answer through unchecked.
         raw = self._client.post("/chat/completions", body=body, cast_to=bytes)
-        if len(raw) > MAX_REPLY_BYTES:
-            raise OutageError(f"its answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB")
+        _check_size(len(raw))  # it may have been compressed
         return raw
 
     def _fault(self, error: openai.APIStatusError) -> Exception:

@@ -94,7 +94,7 @@ def _fault(response: httpx2.Response, endpoint: Endpoint) -> Exception:
 
 def _lines(response: httpx2.Response, endpoint: Endpoint) -> Iterator[bytes]:
     """Whole lines, so that a key cannot hide across two pieces."""
-    deadline, size, rest = time.monotonic() + endpoint.reply_seconds, 0, b""
+    deadline, size, rest = time.monotonic() + endpoint.reply_seconds, 0, bytearray()
     key = endpoint.key.encode()
 
     def without_key(line: bytes) -> bytes:
@@ -103,6 +103,8 @@ def _lines(response: httpx2.Response, endpoint: Endpoint) -> Iterator[bytes]:
     for piece in response.iter_bytes():
         if (size := size + len(piece)) > _MAX_ANSWER or time.monotonic() > deadline:
             raise UnansweredError("its answer is too long, or too slow")
-        *lines, rest = (rest + piece).split(b"\n")
-        yield from (without_key(line) + b"\n" for line in lines)
-    yield without_key(rest)
+        rest += piece
+        if b"\n" in piece:  # or a long line would be searched again for each piece of it
+            *lines, rest[:] = bytes(rest).split(b"\n")
+            yield from (without_key(line) + b"\n" for line in lines)
+    yield without_key(bytes(rest))
