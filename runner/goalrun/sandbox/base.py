@@ -22,6 +22,7 @@ START_WORKER = (
 )
 NOBODY = 65534
 MAX_OUT_FILES = 100_000
+MAX_OUT_PATH = 1000  # bytes; much deeper folders would overflow the stack
 MAX_STDOUT = 8 * 2**20
 LOG_TAIL = 16 * 2**10
 

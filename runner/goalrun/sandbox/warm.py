@@ -15,6 +15,7 @@ from goalrun.errors import EnvironmentFaultError
 from goalrun.sandbox.base import (
     LOG_TAIL,
     MAX_OUT_FILES,
+    MAX_OUT_PATH,
     PACKAGES_DIR,
     Job,
     Layout,
@@ -81,6 +82,7 @@ class WarmSandbox:
             "limits": layout.limits,
             "scratch": layout.scratch,
             "max_files": MAX_OUT_FILES,
+            "max_path": MAX_OUT_PATH,
             "keep_stdout": layout.keep_stdout,
             "keep_stderr": LOG_TAIL,
             "link": link,

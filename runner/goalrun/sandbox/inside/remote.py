@@ -142,5 +142,5 @@ def _run_script(
     for path, data in files.items():
         if not data and os.path.isfile(path):
             with open(path, "rb") as result:
-                written[path] = result.read(wire.MAX_BYTES // 2)
+                written[path] = result.read(wire.MAX_BYTES + 1)  # refused whole, never cut short
     return status, written

@@ -90,6 +90,7 @@ class Worker:
         self.scratch: list[str] = setup["scratch"]
         self.wiped = [*self.scratch, *filter(os.path.isdir, ["/dev/mqueue"])]
         self.max_files: int = setup["max_files"]
+        self.max_path: int = setup["max_path"]
         self.stdout, self.stderr = Tail(setup["keep_stdout"]), Tail(setup["keep_stderr"])
         self.leads = setup["link"] == "listen"
         self.link = self._join_link() if setup["link"] else -1
@@ -219,6 +220,7 @@ class Worker:
     def _send_files(self) -> str | None:
         """Sends out/ once every process is dead, or says what is wrong with it."""
         pending, count, total, problem = ["out"], 0, 0, None
+        files = []  # sent last, so that a refusal is quick
         try:
             while pending:
                 for entry in os.scandir(pending.pop()):
@@ -226,15 +228,21 @@ class Worker:
                     count += 1
                     total += found.st_size
                     if count > self.max_files:
-                        return f"out/ holds more than {self.max_files} files"
+                        return f"out/ holds more than {self.max_files} files; write fewer"
+                    if len(os.fsencode(entry.path)) > self.max_path:
+                        return (
+                            f"a path in out/ is over the limit of {self.max_path} bytes; shorten it"
+                        )
                     if total > self.limits["disk"]:  # sparse files and hard links
                         return "the files in out/ add up to more than limits.disk"
                     if stat.S_ISDIR(found.st_mode):
                         pending.append(entry.path)
                     elif stat.S_ISREG(found.st_mode):
-                        _send_file(entry.path, found.st_size)
+                        files.append((entry.path, found.st_size))
                     else:
                         problem = f"{entry.path!a} is a link or a special file, not a regular file"
+            for path, size in files:
+                _send_file(path, size)
         except OSError as error:
             return f"out/ cannot be read: {error.strerror}"
         return problem
