@@ -1,6 +1,5 @@
 """Versions of a solution: immutable, and named by their content."""
 
-import difflib
 import hashlib
 import sqlite3
 import zlib
@@ -13,6 +12,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from goalrun.diffing import unified_diff
 from goalrun.errors import EnvironmentFaultError, UsageError, VoidError
 from goalrun.storage.trees import digest_of
 
@@ -85,8 +85,7 @@ class Snapshot:
         for path in sorted(parent.files.keys() | self.files.keys()):
             before, after = parent.files.get(path, File(b"")), self.files.get(path, File(b""))
             if before.text is not None and after.text is not None and before.text != after.text:
-                old, new = before.text.splitlines(), after.text.splitlines()
-                lines += difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm="")
+                lines += unified_diff(before.text.splitlines(), after.text.splitlines(), path)
             elif parent.files.get(path) != self.files.get(path):
                 lines.append(f"{path} differs")
         return "\n".join(lines)
