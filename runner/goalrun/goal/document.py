@@ -8,8 +8,10 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from goalrun.errors import UsageError
+from goalrun.markdown import TooIntricateError, tokens_of
 
 ADVICE = "advice"
+MAX_SENTENCE = 2000
 
 # In order: "Stop criteria" is not a bar, and "Anti-goals" is not the target.
 _HEADINGS = {
@@ -61,7 +63,27 @@ def split_front_matter(text: str) -> tuple[str, int, str]:
 
 def sentences(markdown: str) -> Iterator[Sentence]:
     """Quotations, comments and struck-out text are commentary, and are left out."""
-    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
+    for sentence in _sentences(markdown):
+        if len(sentence.text) > MAX_SENTENCE:
+            raise UsageError(
+                f"goal.md:{sentence.line}: a sentence is over {MAX_SENTENCE:,} characters. Split it, "
+                "or put it in a code block."
+            )
+        if len(sentence.lead) > MAX_SENTENCE:
+            raise UsageError(
+                f"goal.md:{sentence.line}: the headings and lines that introduce this are over "
+                f"{MAX_SENTENCE:,} characters. Shorten them."
+            )
+        yield sentence
+
+
+def _sentences(markdown: str) -> Iterator[Sentence]:
+    try:
+        tokens = tokens_of(MarkdownIt("commonmark").enable(["table", "strikethrough"]), markdown)
+    except TooIntricateError as error:
+        raise UsageError(
+            f"goal.md:{error.line}: {error}. Simplify it, or move it to spec.md."
+        ) from None
     headings = [("", _Place(ADVICE))]  # the open ones, with their tags
     leads: list[tuple[int, _Place]] = []  # lines that introduce a list, by their depth
     quoted, header, has_title = 0, "", False
@@ -129,7 +151,7 @@ def _refuse_run_together(source: str, line: int) -> None:
 
 def _plain(inline: Token) -> str:
     parts: list[str] = []
-    struck = False
+    struck, may_be_label = False, True
     for child in inline.children or ():
         if child.tag == "s":
             struck = child.nesting > 0
@@ -137,9 +159,10 @@ def _plain(inline: Token) -> str:
             parts.append("\n")
         elif child.type == "html_inline":
             parts.append("\n" * child.content.count("\n"))
-        elif child.type == "strong_close" and len(label := "".join(parts)) < 30:
+        elif child.type == "strong_close" and may_be_label:
             # "**Stall rule.** If ..." is one clause with a label.
-            parts = [re.sub(r"^([^\d.]+)\.$", r"\1:", label)]
+            if may_be_label := len(label := "".join(parts)) < 30:
+                parts = [re.sub(r"^([^\d.]+)\.$", r"\1:", label)]
         elif not struck:
             parts.append(f"`{child.content}`" if child.type == "code_inline" else child.content)
     return "".join(parts)

@@ -1,6 +1,5 @@
 """goal.md's text in, a Goal out."""
 
-import math
 import posixpath
 import re
 from collections.abc import Iterable
@@ -16,9 +15,12 @@ from goalrun.goal.enforcement import how_enforced, splits_needed
 from goalrun.goal.model import Clause, Fact, Goal
 from goalrun.goal.phrases.bar import USUAL_METRIC
 from goalrun.goal.wording import normalise
+from goalrun.scoring.score_line import MAX_MAGNITUDE
 from goalrun.text import parse_size
 from goalrun.yaml_settings import Setting, read_settings
 
+MAX_AMOUNT = 1e15
+_SCORES = ("bar.", "min_gain", "certify.", "failure_scores", "stages")
 _SIZES = ("limits.memory", "limits.disk", "limits.output", "anti_goals.data_file")
 _PATHS = ("solution", "dockerfile", "requirements")
 _PATH_LISTS = (
@@ -121,8 +123,11 @@ def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
     for fact in facts:
         if _POSITIVE.match(fact.name) and fact.value <= 0:
             raise UsageError(f"goal.md:{fact.line}: {fact.name} must be more than 0.")
-        if isinstance(fact.value, float) and not math.isfinite(fact.value):
-            raise UsageError(f"goal.md:{fact.line}: {fact.name} must be a finite number.")
+        most = MAX_MAGNITUDE if fact.name.startswith(_SCORES) else MAX_AMOUNT
+        if not all(abs(it) <= most for it in _numbers_in(fact.value)):
+            raise UsageError(
+                f"goal.md:{fact.line}: {fact.name} must be a finite number, of at most {most:g}."
+            )
         earlier = first.setdefault(fact.name, fact)
         if earlier.value != fact.value:
             raise UsageError(
@@ -132,6 +137,13 @@ def _agreed(facts: Iterable[Fact]) -> dict[str, Any]:
             )
     usual = {name[6:]: it.value for name, it in first.items() if name.startswith("usual.")}
     return usual | {name: fact.value for name, fact in first.items()}
+
+
+def _numbers_in(value: object) -> list[float]:
+    if isinstance(value, list | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return [number for part in parts for number in _numbers_in(part)]
+    return [value] if isinstance(value, int | float) else []
 
 
 def _said(fact: Fact) -> str:

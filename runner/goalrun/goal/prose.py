@@ -2,16 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from goalrun.errors import UsageError
 from goalrun.goal.document import Sentence
 from goalrun.goal.model import Fact
 from goalrun.goal.phrases import bar, conduct, stops
-from goalrun.goal.phrases.base import BAR_CUE, BUDGET_CUE, HOLDOUT_CUE, NO, STOP_CUE, USED
+from goalrun.goal.phrases.base import BAR_CUE, BUDGET_CUE, HOLDOUT_CUE, NO, STOP_CUE, USED, Phrase
 from goalrun.goal.wording import NUMBER, normalise
 from goalrun.text import one_line
-
-MAX_SENTENCE = 2000
 
 WAYS_TO_WRITE = {
     "bar": "`Holdout composite >= 0.95`, `No category < 0.90`, `Probe gap <= 0.02`",
@@ -94,11 +93,6 @@ class _Part:
 
 
 def read(sentence: Sentence) -> Reading:
-    if len(sentence.text) > MAX_SENTENCE:
-        raise UsageError(
-            f"goal.md:{sentence.line}: a sentence is over {MAX_SENTENCE} characters. Split it, or "
-            "put it in a code block."
-        )
     reading = Reading()
     if says_nothing(sentence):
         return reading
@@ -108,8 +102,9 @@ def read(sentence: Sentence) -> Reading:
             r"^(?=hard-?cod|lookup|literal|data file|eval )(?!.*\b(?:is|are)\b)", "no ", text
         )
     topic = _topic(sentence.section, text)
+    phrases = [it for it in _PHRASES if it.applies(sentence.section, text)]
     for number, words in enumerate(_PARTS.split(text) if topic else [text]):
-        part = _use_phrases(words.strip(), text, sentence)
+        part = _use_phrases(words.strip(), phrases, sentence.line)
         # Acceptance needs every clause of the bar, never one of them.
         is_alternative = number and topic == "bar" and " or " in text and part.states("bar.")
         if is_alternative or _is_in_doubt(part, text, sentence, topic):
@@ -126,13 +121,14 @@ def says_nothing(sentence: Sentence) -> bool:
     return bool(_NOTHING.fullmatch(sentence.text.lower()))
 
 
-def _use_phrases(words: str, whole: str, sentence: Sentence) -> _Part:
+def _use_phrases(words: str, phrases: list[Phrase], line: int) -> _Part:
     part = _Part(words)
-    for phrase in _PHRASES:
-        if phrase.applies(sentence.section, whole):
-            for match in re.finditer(phrase.pattern, part.rest):
-                part.facts += [Fact(*fact, sentence.line) for fact in phrase.facts(match).items()]
-                part.others.add(phrase.others)
+    for phrase in phrases:
+        matches = list(re.finditer(phrase.pattern, part.rest))
+        for match in matches:
+            part.facts += [Fact(*fact, line) for fact in phrase.facts(match).items()]
+        if matches:
+            part.others.add(phrase.others)
             part.rest = re.sub(phrase.pattern, USED, part.rest)
     return part
 
@@ -154,16 +150,19 @@ def _is_in_doubt(part: _Part, text: str, sentence: Sentence, topic: str | None) 
     if "refuse" in part.others:
         # A holdout budget comes with words of its own.
         strange = part.words & _HEDGES if part.states("holdout.") else part.words - _FILLER
-        lead = normalise(sentence.lead)
-        if strange or any(
-            part.states(it) and re.search(cue, lead) for it, cue in _QUALIFYING_LEAD.items()
-        ):
+        if strange or any(map(part.states, _qualified_by(sentence.lead))):
             return True
     if topic == "stop rule" and part.facts and _is_no_stop(part, text):
         return True
     if topic != "stop rule" and _could_be_a_trials_time(part, text):
         return True
     return bool(topic) and _rule_is_left(part, sentence, topic)
+
+
+@lru_cache(maxsize=8)
+def _qualified_by(lead: str) -> list[str]:
+    words = normalise(lead)
+    return [group for group, cue in _QUALIFYING_LEAD.items() if re.search(cue, words)]
 
 
 def _is_no_stop(part: _Part, text: str) -> bool:
