@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?) ?%?"
+_NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?) ?%?"
 _NAMED = re.compile(
     r"(?P<marked>METRIC +)?(?P<name>[a-z_][\w@/.()-]{0,60}(?: [\w@/.()-]{1,30}){0,3})"
     rf" *[:=]\s*(?P<value>{_NUMBER})",
@@ -53,7 +53,8 @@ def plain_line(
     chosen = [it for it in marked if _key(it[0]) == key] or [
         it for it in pairs if _key(it[0]) == key
     ]
-    if len({repr(float(value)) for _, value in chosen}) > 1:
+    # Through text, because a JSON integer can be too large for float().
+    if len({repr(float(str(value))) for _, value in chosen}) > 1:
         raise AmbiguousScoreError("printed its metric with several values, and there must be one")
     name, value = chosen[0]
     # Only METRIC lines are meant for a reader. Any other could be an answer.

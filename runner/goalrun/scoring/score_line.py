@@ -12,10 +12,11 @@ from goalrun.text import clip, one_line, printable, some
 
 MAX_FEEDBACK = 2000
 MAX_CATEGORIES = 1000
+MAX_CASES = 500_000
 MAX_NAME = 200
 MAX_MAGNITUDE = 1e150  # so that a variance of scores is still finite
 _FEWEST_RESIDUALS, _MOST_RESIDUALS = 8, 64
-_VOID = re.compile(rb"^\s*(?:\x1b\[[\d;]*m)?VOID\b", re.MULTILINE)
+_VOID = re.compile(rb"^[^\S\n]*(?:\x1b\[[\d;]*m)?VOID\b", re.MULTILINE)
 EXAMPLE = '{"categories": {"name": 0.5}, "composite": 0.5, "failingCount": 1}'
 
 
@@ -60,10 +61,10 @@ def parse_score_line(stdout: bytes, metric: str | None = None) -> Score:
         0 <= _finite(failing, "failingCount") < 2**53 and failing % 1 == 0
     ):
         raise BadScoreLineError("gave a failingCount that is not a count")
-    categories = _named_numbers(line.get("categories", {}), "categories")
-    if len(categories) > MAX_CATEGORIES:
-        raise BadScoreLineError(f"gave more than {MAX_CATEGORIES} categories")
-    cases = line.get("cases")
+    for member, most in (("categories", MAX_CATEGORIES), ("cases", MAX_CASES)):
+        if isinstance(given := line.get(member), dict | list) and len(given) > most:
+            raise BadScoreLineError(f"gave more than {most:,} {member}; group them into fewer")
+    categories, cases = _named_numbers(line.get("categories", {}), "categories"), line.get("cases")
     if isinstance(cases, list):
         cases = {str(index): value for index, value in enumerate(cases)}
     return Score(
@@ -137,5 +138,7 @@ def _named_numbers(values: object, member: str) -> dict[str, float]:
     if not isinstance(values, dict):
         raise BadScoreLineError(f"gave {member} that are not an object of names and numbers")
     if any(len(name) > MAX_NAME or printable(name) != name for name in values):
-        raise BadScoreLineError(f"gave {member} with an unprintable or very long name")
+        raise BadScoreLineError(
+            f"gave {member} with a name that is unprintable or over {MAX_NAME} characters; rename it"
+        )
     return {name: _finite(value, f"one of its {member}") for name, value in values.items()}
