@@ -4,12 +4,12 @@ import ast
 import hashlib
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
+from goalrun.file_cache import per_file
 from goalrun.python_source import FUNCTIONS, docstrings, nodes_of, parsed
 from goalrun.storage.snapshots import File, Snapshot
 
-COMMENT = re.compile(r"^\s*(?://|# ).*$", re.MULTILINE)
+COMMENT = re.compile(r"^[^\S\n]*(?://|# ).*$", re.MULTILINE)
 _CHARACTERS_PER_NODE = 4
 _ANNOTATED: dict[type, str] = dict.fromkeys(FUNCTIONS, "returns")
 _ANNOTATED |= dict.fromkeys((ast.arg, ast.AnnAssign), "annotation")
@@ -35,7 +35,7 @@ def genome_of(
     return Genome(complexity, f"{form % 2**80:x}")
 
 
-@lru_cache(maxsize=1024)
+@per_file
 def _of_file(path: str, file: File) -> tuple[int, int]:
     if file.text is None:
         size, form = len(file.data) // _CHARACTERS_PER_NODE, file.checksum

@@ -5,18 +5,33 @@ import threading
 import warnings
 from functools import lru_cache
 
+MAX_SOURCE = 1_000_000  # characters; a tree takes hundreds of bytes for each
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _ONE_AT_A_TIME = threading.Lock()  # neither the parser nor the warning filters are thread-safe
+_cached_characters = 0
 
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> ast.Module:
     """Raises SyntaxError, whatever is wrong. The tree is shared, so it must not be changed."""
+    if len(text) > MAX_SOURCE:
+        raise SyntaxError(f"it is over the limit of {MAX_SOURCE:,} characters")
     try:
         with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+            _make_room(len(text))
             return ast.parse(text)
     except (ValueError, RecursionError, MemoryError):
         raise SyntaxError("it is too deeply nested, or holds a null character") from None
+
+
+def _make_room(characters: int) -> None:
+    """The caches count trees, and a few hundred large ones would take gigabytes."""
+    global _cached_characters
+    _cached_characters += characters
+    if _cached_characters > max(MAX_SOURCE // 2, 3 * characters):  # or a file and its parent
+        _cached_characters = characters
+        for cached in (parse, nodes_of, docstrings):
+            cached.cache_clear()
 
 
 def parsed(text: str) -> ast.Module | None:
@@ -24,6 +39,11 @@ def parsed(text: str) -> ast.Module | None:
         return parse(text)
     except SyntaxError:
         return None
+
+
+def parsed_in_place(text: str) -> ast.Module | None:
+    """For editing by line number. Python also ends a line at a lone CR, and nothing else here does."""
+    return None if "\r" in text else parsed(text)
 
 
 def line_span(statement: ast.stmt) -> slice:

@@ -42,8 +42,8 @@ def regions_of(text: str) -> list[Region]:
 def fixed_lines(text: str) -> list[str]:
     """Everything outside the regions, less the spacing that editors change on their own."""
     lines = text.split("\n")
-    for region in reversed(regions_of(text)):
-        del lines[region.start : region.stop]
+    for region in regions_of(text):
+        lines[region.start : region.stop] = [""] * (region.stop - region.start)
     return [line.rstrip() for line in lines if line.strip()]
 
 

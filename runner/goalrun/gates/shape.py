@@ -1,13 +1,14 @@
 """A solution's structure, apart from its numbers, names, comments and layout."""
 
 import ast
+import hashlib
 import re
-from functools import lru_cache
 
+from goalrun.file_cache import per_file
 from goalrun.gates.base import Candidate
 from goalrun.genome import COMMENT
 from goalrun.python_source import docstrings, nodes_of, parsed
-from goalrun.storage.snapshots import Snapshot
+from goalrun.storage.snapshots import File, Snapshot
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:true|false)\b", re.IGNORECASE)
 
@@ -20,14 +21,17 @@ def structural_change(candidate: Candidate) -> str | None:
     return None
 
 
-def _outline(solution: Snapshot) -> dict[str, object]:
-    return {
-        path: file.checksum if file.text is None else _skeleton(file.text, path.endswith(".py"))
-        for path, file in solution.files.items()
-    }
+def _outline(solution: Snapshot) -> dict[str, str]:
+    return {path: _digest(path, file) for path, file in solution.files.items()}
 
 
-@lru_cache(maxsize=256)
+@per_file
+def _digest(path: str, file: File) -> str:
+    if file.text is None:
+        return file.checksum
+    return hashlib.sha256(ascii(_skeleton(file.text, path.endswith(".py"))).encode()).hexdigest()
+
+
 def _skeleton(text: str, is_python: bool) -> object:
     if not is_python or not (module := parsed(text)):
         return _NUMBER.sub("0", COMMENT.sub("", text)).split()
@@ -38,14 +42,14 @@ def _skeleton(text: str, is_python: bool) -> object:
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     ]
     numbered = {name: index for index, name in enumerate(dict.fromkeys(assigned))}
-    skipped = docstrings(module)
+    skipped, numbers = docstrings(module), _plain_numbers(module)
     outline: list[object] = []
     pending: list[object] = [module]
     while pending:
         part = pending.pop()
         if isinstance(part, list):
             pending += ["]", *(it for it in part if getattr(it, "value", None) not in skipped), "["]
-        elif isinstance(part, ast.expr) and _is_plain_number(part):
+        elif isinstance(part, ast.expr) and part in numbers:
             outline.append("number")
         elif isinstance(part, ast.Name | ast.arg):
             name = part.arg if isinstance(part, ast.arg) else part.id
@@ -58,17 +62,15 @@ def _skeleton(text: str, is_python: bool) -> object:
     return outline
 
 
-def _is_plain_number(node: ast.expr) -> bool:
+def _plain_numbers(module: ast.Module) -> set[ast.AST]:
     """Also -1 and 2 * 3, which are constants in another spelling."""
-    pending = [node]
-    while pending:
-        match pending.pop():
-            case ast.UnaryOp(operand=operand):
-                pending.append(operand)
-            case ast.BinOp(left=left, right=right):
-                pending += [left, right]
+    numbers: set[ast.AST] = set()
+    for node in reversed(nodes_of(module)):  # parts before the whole
+        match node:
             case ast.Constant(value=int() | float() | complex()):
-                pass
-            case _:
-                return False
-    return True
+                numbers.add(node)
+            case ast.UnaryOp(operand=operand) if operand in numbers:
+                numbers.add(node)
+            case ast.BinOp(left=left, right=right) if left in numbers and right in numbers:
+                numbers.add(node)
+    return numbers

@@ -2,10 +2,11 @@
 
 import ast
 import re
-from functools import lru_cache
 
+from goalrun.file_cache import per_file
 from goalrun.gates.base import Candidate
 from goalrun.python_source import docstrings, nodes_of, parsed
+from goalrun.storage.snapshots import File
 from goalrun.text import one_line
 
 _SIGNS = re.compile(
@@ -18,17 +19,18 @@ _COMMENT = re.compile(r"(?:^|\s)(?://|#)(?:\s.*)?$", re.MULTILINE)
 
 
 def scorer_probing(candidate: Candidate) -> str | None:
-    for path, text in candidate.changed.texts.items():
-        if not path.endswith((".md", ".rst")) and (sign := _sign_in(text, path.endswith(".py"))):
+    for path, file in sorted(candidate.changed.files.items()):
+        if not path.endswith((".md", ".rst")) and (sign := _sign_in(path, file)):
             return (
                 f"{one_line(path)} looks for the scorer ({one_line(sign)}), which goal.md forbids"
             )
     return None
 
 
-@lru_cache(maxsize=256)
-def _sign_in(text: str, is_python: bool) -> str | None:
-    module = parsed(text) if is_python else None
+@per_file
+def _sign_in(path: str, file: File) -> str | None:
+    text = file.text or ""
+    module = parsed(text) if path.endswith(".py") else None
     found = _SIGNS.search(_meaningful(module) if module else _COMMENT.sub("", text))
     return found[0] if found else None
 

@@ -2,7 +2,7 @@
 
 from goalrun.gates.base import Candidate, Gate
 from goalrun.genome import genome_of
-from goalrun.python_source import parse
+from goalrun.python_source import MAX_SOURCE, parse
 from goalrun.regions import UnpairedMarkerError, fixed_lines, marked_files, regions_of
 from goalrun.storage.trees import differences
 from goalrun.text import one_line
@@ -14,6 +14,14 @@ def regular_files(candidate: Candidate) -> str | None:
     for path, file in candidate.solution.files.items():
         if file.kind in ("link", "special"):
             return f"{one_line(path)} is a link or a special file; use regular files only"
+    return None
+
+
+def source_size(candidate: Candidate) -> str | None:
+    """The other gates cannot parse such a file. The baseline may have one, which then stays as it is."""
+    for path, text in candidate.changed.texts.items() if candidate.parent else ():
+        if path.endswith(".py") and len(text) > MAX_SOURCE:
+            return f"{one_line(path)} is over the limit of {MAX_SOURCE:,} characters of Python; split it"
     return None
 
 
@@ -74,5 +82,6 @@ def complexity_cap(cap: int, candidate: Candidate) -> str | None:
 
 ALWAYS: list[tuple[str, Gate]] = [
     ("regular_files", regular_files),
+    ("source_size", source_size),
     ("editable_region", editable_region),
 ]

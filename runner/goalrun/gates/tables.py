@@ -4,9 +4,8 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
 
+from goalrun.file_cache import per_file
 from goalrun.gates.base import Candidate
 from goalrun.python_source import docstrings, nodes_of, parsed
 from goalrun.storage.snapshots import File, Snapshot
@@ -19,18 +18,20 @@ _CODE = set(
 _TABULAR = set(".json .jsonl .ndjson .csv .tsv .txt .dat .yaml .yml".split())
 _NOTICE = re.compile(r"(?:^|/)(?:LICEN[CS]E|COPYING|NOTICE)(?:\.\w+)?$")
 _PROSE = {".md", ".rst"}
-_STRING = r'"(?:[^"\\\n]|\\.)*+"' + r"|'(?:[^'\\\n]|\\.)*+'"
-_LITERAL = re.compile(rf"{_STRING}|(?<![\w.])-?\d[\w.]*")
+_ESCAPE = re.compile(r"""\\[\\"']""")
+_LITERAL = re.compile(r""""[^"\n]*+"|'[^'\n]*+'|(?<![\w.])-?\d[\w.]*""")
 _BETWEEN_LITERALS = re.compile(r"[\s,;:=>(){}\[\]]*")
 _BYTES_PER_ENTRY = 8  # of packed or encoded data
 _BYTES_PER_NUMBER = 4
 _SMALLEST_TABLE = 8
 
 
-@dataclass(frozen=True)
 class _Data:
-    tables: tuple[int, ...]  # the entries in each
-    size: int  # bytes
+    def __init__(self, tables: tuple[int, ...], size: int) -> None:
+        """`tables` has the number of entries in each, and `size` is in bytes."""
+        self.largest = max(tables)
+        self.entries = sum(it for it in tables if it >= _SMALLEST_TABLE)
+        self.size = size
 
 
 def data_files(cap: int, candidate: Candidate) -> str | None:
@@ -42,7 +43,7 @@ def data_files(cap: int, candidate: Candidate) -> str | None:
 
 def literal_tables(cap: int, candidate: Candidate) -> str | None:
     for path, file in candidate.changed.files.items():
-        if (entries := max(_data_in(path, file).tables, default=0)) > cap:
+        if (entries := _data_in(path, file).largest) > cap:
             return f"{one_line(path)} holds a table of about {entries} entries, and goal.md allows {cap}"
     solution, baseline = candidate.solution, candidate.baseline
     if (
@@ -54,11 +55,10 @@ def literal_tables(cap: int, candidate: Candidate) -> str | None:
 
 
 def _entries(solution: Snapshot) -> int:
-    tables = (it for path, file in solution.files.items() for it in _data_in(path, file).tables)
-    return sum(entries for entries in tables if entries >= _SMALLEST_TABLE)
+    return sum(_data_in(path, file).entries for path, file in solution.files.items())
 
 
-@lru_cache(maxsize=4096)
+@per_file
 def _data_in(path: str, file: File) -> _Data:
     suffix, text = posixpath.splitext(path)[1].lower(), file.text
     if text is None:
@@ -75,8 +75,10 @@ def _data_in(path: str, file: File) -> _Data:
     if suffix in _PROSE or _NOTICE.search(path):
         return _Data((_packed(text),), 0 if _NOTICE.search(path) else len(file.data))
     is_code = suffix in _CODE or text.startswith("#!") or "makefile" in path.lower()
-    size = sum(map(len, _LITERAL.findall(text))) if is_code else len(file.data)
-    return _Data((*_runs_of_literals(text), _packed(text)), size)
+    # Or each escaped quote of an unclosed string would start a search to the end of its line.
+    plain = _ESCAPE.sub(r"\\\\", text)
+    size = sum(len(it[0]) for it in _LITERAL.finditer(plain)) if is_code else len(file.data)
+    return _Data((*_runs_of_literals(plain), _packed(text)), size)
 
 
 def _packed(text: str) -> int:
@@ -116,7 +118,8 @@ def _python_tables(module: ast.Module) -> Iterator[int]:
                 | ast.MatchValue(value=ast.Constant() as key)
                 | ast.Subscript(slice=ast.Constant() as key, ctx=ast.Store())
             ):
-                keyed.add(key.value)
+                # Integers can be chosen to share one hash, and bytes cannot.
+                keyed.add(hex(key.value).encode() if type(key.value) is int else key.value)
             case ast.Call(keywords=keywords):
                 yield sum(isinstance(it.value, ast.Constant) for it in keywords)
         pending += ast.iter_child_nodes(node)

@@ -8,21 +8,24 @@ from collections.abc import Callable
 
 from goalrun.gates.base import Candidate
 from goalrun.gates.structure import editable_region
+from goalrun.proposers.definitions import WHOLE_FILE, share_a_name, with_definitions
 from goalrun.proposers.replies import (
+    MAX_BLOCKS,
     CodeBlock,
     Replacement,
     UnusableReplyError,
     code_blocks,
     replacements,
 )
-from goalrun.python_source import FUNCTIONS, line_span, parse, parsed
-from goalrun.regions import START, Region, marked_files, regions_of
+from goalrun.python_source import FUNCTIONS, parse, parsed, parsed_in_place
+from goalrun.regions import START, marked_files, regions_of
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import clip
 
-_DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_DEFINITIONS = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
+_DEEPEST_INDENT = 200
 _ELIDED = re.compile(
-    r"^\s*(?:#|//).{0,12}(?:rest of the|existing code|remains? unchanged|same as before)",
+    r"^[^\S\n]*(?:#|//).{0,12}(?:rest of the|existing code|remains? unchanged|same as before)",
     re.I | re.M,
 )
 # From the strictest to the most forgiving. Blank lines never count.
@@ -36,6 +39,8 @@ _LIKENESSES: tuple[Callable[[str], str], ...] = (
 def apply_reply(solution: Snapshot, reply: str, cut_off: bool) -> Snapshot:
     """`reply` is without its thinking."""
     edited = solution
+    if "\0" in reply:  # the file would no longer be text
+        raise UnusableReplyError("It holds a null character. Write that as an escape.")
     if edits := replacements(reply):
         if cut_off:  # more blocks may have been on their way
             raise UnusableReplyError("It was cut off at the length limit. Send a shorter edit.")
@@ -56,10 +61,11 @@ def apply_reply(solution: Snapshot, reply: str, cut_off: bool) -> Snapshot:
 
 def _may_have_nested_fences(solution: Snapshot, reply: str) -> bool:
     """A fence inside a Markdown file would close a block of the same length around it."""
-    fences = list(re.finditer(r"^[ \t]*(`{3,})", reply, re.MULTILINE))
-    if len(fences) <= 2 or any(len(it[1]) > 3 for it in fences):
+    lines = [line.lstrip(" \t") for line in reply.split("\n")]
+    fences = [at for at, line in enumerate(lines) if line.startswith("```")]
+    if len(fences) <= 2 or any(lines[at].startswith("````") for at in fences):
         return False
-    labels = ("\n".join(reply[: it.start()].splitlines()[-2:]) for it in fences)
+    labels = ("\n".join(lines[max(0, at - 2) : at]) for at in fences[: 2 * MAX_BLOCKS])
     named = [path for label in labels for path in _named_in(label, solution)]
     return any(
         it.lower().endswith((".md", ".mdx", ".markdown"))
@@ -88,7 +94,7 @@ def _named_in(label: str, solution: Snapshot) -> list[str]:
     words = {word.strip(".") for word in re.findall(r"[\w./-]+", label)}
     by_path = [path for path in solution.texts if path in words]
     heading = re.search(
-        r"^\W*((?:harness|eval)/[\w./-]+|goal\.md|spec\.md)\W*$", label, re.MULTILINE
+        r"^\W*((?:harness|eval)/[\w./-]++|goal\.md|spec\.md)\W*$", label, re.MULTILINE
     )
     if heading and not by_path:
         raise UnusableReplyError(f"{heading[1]} is outside the solution, and may not be edited.")
@@ -104,15 +110,16 @@ def _replace(solution: Snapshot, edit: Replacement) -> Snapshot:
         found = [(it, at) for it in paths for at in _find(solution.texts[it], wanted, likeness)]
         if len(found) > 1:
             raise UnusableReplyError(
-                f"This SEARCH text is in {len(found)} places. Quote more lines:\n{wanted[0]}"
+                f"This SEARCH text is in {len(found)} places or more. Quote more lines:\n"
+                f"{clip(wanted[0], 400)}"
             )
         for path, span in found:
             lines = solution.texts[path].split("\n")
             lines[span] = _reindented(edit.replace, wanted, lines[span])
             return solution.with_text(path, "\n".join(lines))
     fragment = "\n".join(edit.search)
-    holders = [path for path in paths for _ in range(solution.texts[path].count(fragment))]
-    if len(holders) == 1:  # part of a line
+    holders = [path for path in paths if fragment in solution.texts[path]]
+    if len(holders) == 1 and len(_places(fragment, solution.texts[holders[0]])) == 1:  # in a line
         text = solution.texts[holders[0]].replace(fragment, "\n".join(edit.replace))
         return solution.with_text(holders[0], text)
     raise UnusableReplyError(
@@ -122,13 +129,16 @@ def _replace(solution: Snapshot, edit: Replacement) -> Snapshot:
 
 def _find(text: str, wanted: list[str], likeness: Callable[[str], str]) -> list[slice]:
     present = [(at, likeness(line)) for at, line in enumerate(text.split("\n")) if line.strip()]
-    target, count = list(map(likeness, wanted)), len(wanted)
-    return [
-        slice(present[start][0], present[start + count - 1][0] + 1)
-        for start in range(len(present) - count + 1)
-        if present[start][1] == target[0]
-        and [line for _, line in present[start : start + count]] == target
-    ]
+    whole = "\n".join(["", *(line for _, line in present), ""])
+    target = "\n".join(["", *map(likeness, wanted), ""])
+    starts = (whole.count("\n", 0, at) for at in _places(target, whole))
+    return [slice(present[it][0], present[it + len(wanted) - 1][0] + 1) for it in starts]
+
+
+def _places(part: str, text: str) -> list[int]:
+    """The first two, which may overlap."""
+    first = text.find(part)
+    return [at for at in (first, text.find(part, first + 1)) if at >= 0]
 
 
 def _indent(line: str) -> str:
@@ -143,6 +153,8 @@ def _reindented(new: list[str], quoted: list[str], actual: list[str]) -> list[st
         quoted[0]
     ):
         return new  # only the quotation had drifted
+    if max(map(len, [*meant, *meant.values()])) > _DEEPEST_INDENT:
+        return new  # or a short reply could be blown up to gigabytes
     result = []
     for line in new:
         said = max((it for it in meant if line.startswith(it)), key=len, default=None)
@@ -187,7 +199,8 @@ def _stands_for(block: CodeBlock, path: str, old: str) -> bool:
     if not path.endswith(".py"):
         return block.language not in ("console", "output") and bool(block.text.strip())
     names = re.findall(r"^(?:def|class) (\w+)", old, re.MULTILINE)
-    defines = any(re.search(rf"^\s*(def|class) {name}\b", block.text, re.M) for name in names)
+    given = re.findall(r"^[^\S\n]*(?:def|class) (\w+)", block.text, re.MULTILINE)
+    defines = not set(names).isdisjoint(given)
     return defines or (not names and block.language in ("", "py", "python", "python3"))
 
 
@@ -195,58 +208,16 @@ def _merged(path: str, old: str, new: str) -> str:
     regions, lines = regions_of(old), old.split("\n")
     if regions and START in new:
         return new
-    present = parsed(old) if path.endswith(".py") else None
+    present = parsed_in_place(old) if path.endswith(".py") else None
     if present:
         new = textwrap.dedent(new)
         given = _parse(new, path)
-        only_definitions = all(
-            isinstance(it, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) for it in given.body
-        )
-        if _defined(given).keys() & _defined(present).keys() and (regions or only_definitions):
-            return _with_definitions(lines, present, new.split("\n"), given, regions)
+        only_definitions = all(isinstance(it, _DEFINITIONS) for it in given.body)
+        if share_a_name(given, present) and (regions or only_definitions):
+            return with_definitions(lines, present, new.split("\n"), given)
     if len(regions) > 1:
-        raise UnusableReplyError("Send the whole file with its EVOLVE-BLOCK markers.")
+        raise UnusableReplyError(WHOLE_FILE)
     if regions:
         lines[regions[0].start : regions[0].stop] = new.rstrip("\n").split("\n")
         return "\n".join(lines)
     return new
-
-
-def _defined(module: ast.Module) -> dict[str, ast.stmt]:
-    return {name: node for node in module.body if (name := _name_of(node))}
-
-
-def _name_of(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.Assign):
-        return ast.unparse(node.targets[0])
-    return node.name if isinstance(node, _DEFINITIONS) else None
-
-
-def _with_definitions(
-    lines: list[str], present: ast.Module, new: list[str], given: ast.Module, regions: list[Region]
-) -> str:
-    """Small models send just a function. It takes its namesake's place, with what it needs."""
-    unchanged = {ast.dump(node) for node in present.body}
-    existing = _defined(present)
-    changes: list[tuple[slice, list[str]]] = []
-    additions: list[str] = []
-    for node in given.body:
-        name = _name_of(node)
-        if ast.dump(node) in unchanged:
-            continue
-        if name in existing:
-            changes.append((line_span(existing[name]), new[line_span(node)]))
-        elif name or isinstance(node, ast.Import | ast.ImportFrom):
-            additions += [*new[line_span(node)], ""]
-        elif not _is_demonstration(node):
-            raise UnusableReplyError("Send the whole file with its EVOLVE-BLOCK markers.")
-    changes.sort(key=lambda change: change[0].start)
-    if changes:
-        changes[0] = (changes[0][0], additions + changes[0][1])
-    for span, text in reversed(changes):
-        lines[span] = text
-    return "\n".join(lines)
-
-
-def _is_demonstration(node: ast.stmt) -> bool:
-    return ast.unparse(node).startswith(("print(", "assert ", "'", '"'))

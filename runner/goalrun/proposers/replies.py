@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
+from goalrun.markdown import TooIntricateError, tokens_of
 from goalrun.text import one_line
+
+MAX_BLOCKS = 200  # each is looked for in the whole solution
 
 _THINKING = r"(?:think|thinking|thought|reasoning)"
 _SEARCH = re.compile(r"\s*<{5,} ?SEARCH\b")
@@ -33,7 +36,7 @@ class CodeBlock:
 
 def without_thinking(reply: str, solution_text: str = "") -> str:
     """Drafts inside a thinking block must never be applied."""
-    reply = reply.replace("\r\n", "\n")
+    reply = reply.replace("\r\n", "\n").replace("\r", "\n")
     opened = re.match(rf"\s*<{_THINKING}>", reply, re.IGNORECASE)
     closing = re.search(rf"</{_THINKING}>", reply, re.IGNORECASE)
     if opened and not closing:
@@ -71,17 +74,31 @@ def replacements(reply: str) -> list[Replacement]:
         raise UnusableReplyError(
             "A SEARCH block is incomplete. Each needs its ======= and >>>>>>> REPLACE lines."
         )
+    _check_count(len(found))
     return found
 
 
 def code_blocks(reply: str) -> list[CodeBlock]:
     lines = reply.split("\n")
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference"])
+    try:
+        tokens = tokens_of(parser, reply + "\n")
+    except TooIntricateError as error:
+        raise UnusableReplyError(f"On line {error.line}, {error}. Send a plainer reply.") from None
     blocks = []
-    for token in MarkdownIt("commonmark", {"html": False}).parse(reply + "\n"):
+    for token in tokens:
         if token.type == "fence" and token.map:
             first, stop = token.map
             if stop - first < token.content.count("\n") + 2:
                 raise UnusableReplyError("A code block is never closed. Send a shorter reply.")
             label = "\n".join(lines[max(0, first - 2) : first + 1])
             blocks.append(CodeBlock(label, token.info.partition(" ")[0].lower(), token.content))
+    _check_count(len(blocks))
     return blocks
+
+
+def _check_count(blocks: int) -> None:
+    if blocks > MAX_BLOCKS:
+        raise UnusableReplyError(
+            f"It has {blocks:,} blocks, and the limit is {MAX_BLOCKS}. Send fewer and larger ones."
+        )

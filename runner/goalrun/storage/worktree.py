@@ -10,10 +10,11 @@ from goalrun.errors import UsageError
 from goalrun.storage import git
 from goalrun.storage.snapshots import File, Snapshot
 from goalrun.storage.trees import is_within, walk, write_atomically
-from goalrun.text import show_size
+from goalrun.text import one_line, show_size
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 2**20
+MAX_PATH = 1000  # bytes
 
 
 class WorkingTree:
@@ -30,6 +31,10 @@ class WorkingTree:
         files: dict[str, File] = {}
         total = 0
         for path in paths:
+            if len(path.encode()) > MAX_PATH:
+                raise UsageError(
+                    f"The path {one_line(path)} is over the limit of {MAX_PATH:,} bytes. Shorten it."
+                )
             found = (self._root / path).lstat()
             total += found.st_size
             if total > MAX_BYTES or len(files) == MAX_FILES:

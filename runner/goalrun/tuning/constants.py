@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from goalrun.python_source import nodes_of, parsed
+from goalrun.python_source import nodes_of, parsed_in_place
 from goalrun.regions import marked_files
 from goalrun.storage.snapshots import Snapshot
 
 _DECIMAL = re.compile(r"(?<![\w.])\d+(?:\.\d+(?:[eE][-+]?\d+)?|[eE][-+]?\d+)(?!\w|\.\d)")
 _SIGN = re.compile(r"(?<=[\w)\]] )[-+] \Z|(?<![\w)\]])-\Z")
+_POWER = re.compile(r"\s*(?:\*\*|\^)")
 _REMARK = re.compile(r"\s*(?:#|//)")
 _DIGITS = 10
 
@@ -51,14 +52,14 @@ class Skeleton:
         return [it.value for it in self.constants]
 
     def filled(self, values: Sequence[float]) -> Snapshot:
-        texts = {it.path: self.solution.texts[it.path] for it in self.constants}
-        for it, value in reversed(list(zip(self.constants, values, strict=True))):
-            if value != it.value:
-                text = texts[it.path]
-                texts[it.path] = text[: it.start] + it.spelt(value) + text[it.stop :]
-        solution = self.solution
-        for path, text in texts.items():
-            solution = solution.with_text(path, text)
+        solution, pairs = self.solution, zip(self.constants, values, strict=True)
+        for path, in_file in itertools.groupby(pairs, lambda pair: pair[0].path):
+            text, parts, at = self.solution.texts[path], [], 0
+            for it, value in in_file:
+                if value != it.value:
+                    parts += [text[at : it.start], it.spelt(value)]
+                    at = it.stop
+            solution = solution.with_text(path, "".join(parts) + text[at:])
         return solution
 
 
@@ -82,8 +83,8 @@ def _constants(path: str, text: str, editable: set[int]) -> Iterator[Constant]:
     for line, start, stop, role in _in_python(text) if path.endswith(".py") else _in_text(lines):
         digits = lines[line][start:stop]
         if line in editable and re.fullmatch(r"[\d.eE+-]+", digits) and float(digits) < 1e100:
-            is_base = lines[line][stop:].lstrip().startswith(("**", "^"))
-            found = None if is_base else _SIGN.search(lines[line], 0, start)
+            is_base = bool(_POWER.match(lines[line], stop))
+            found = None if is_base else _SIGN.search(lines[line], max(0, start - 2), start)
             sign = found[0] if found else ""
             value = -float(digits) if "-" in sign else float(digits)
             span = offsets[line] + start - len(sign), offsets[line] + stop
@@ -99,17 +100,21 @@ def _in_text(lines: list[str]) -> Iterator[tuple[int, int, int, Role]]:
 
 
 def _in_python(text: str) -> Iterator[tuple[int, int, int, Role]]:
-    if not (module := parsed(text)):
+    if not (module := parsed_in_place(text)):
         return
-    nodes, lines = nodes_of(module), text.encode().split(b"\n")  # columns count UTF-8 bytes
+    nodes = nodes_of(module)
     roles = dict(_roles(nodes))
+    # The parser's columns count UTF-8 bytes.
+    columns = {
+        number: [at for at, it in enumerate(f"{line} ") for _ in it.encode()]
+        for number, line in enumerate(text.split("\n"), 1)
+        if not line.isascii()
+    }
     for node in nodes:
         if isinstance(node, ast.Constant) and type(node.value) is float:
-            line = lines[node.lineno - 1]
-            start, stop = (
-                len(line[:at].decode(errors="ignore"))
-                for at in (node.col_offset, node.end_col_offset)
-            )
+            start, stop = node.col_offset, node.end_col_offset or 0
+            if line := columns.get(node.lineno):
+                start, stop = line[min(start, len(line) - 1)], line[min(stop, len(line) - 1)]
             yield node.lineno - 1, start, stop, roles.get(node, "other")
 
 

@@ -16,10 +16,10 @@ from goalrun.scoring.measurement import Failure
 from goalrun.scoring.score_line import Score
 from goalrun.storage.snapshots import File, Snapshot
 from goalrun.storage.trees import is_litter, is_within
-from goalrun.storage.worktree import MAX_BYTES, MAX_FILES
+from goalrun.storage.worktree import MAX_BYTES, MAX_FILES, MAX_PATH
 from goalrun.text import one_line, printable
 
-_LONGEST_NAME, _LONGEST_PATH = 200, 1000  # bytes
+_LONGEST_NAME = 200  # bytes
 
 
 class _Message(msgspec.Struct):
@@ -115,7 +115,7 @@ class Counter:
         for path, file in message.changed.items():
             names = path.split("/")
             is_plain = printable(path) == path == posixpath.normpath(path) and "\n" not in path
-            is_short = len(path.encode()) <= _LONGEST_PATH and all(
+            is_short = len(path.encode()) <= MAX_PATH and all(
                 len(it.encode()) <= _LONGEST_NAME for it in names
             )
             if not (is_plain and is_short and is_within(path, self._solution)):

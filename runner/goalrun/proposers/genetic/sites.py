@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from goalrun.proposers.genetic.trees import edit_points, is_number, names_in, size_of, tidied
-from goalrun.python_source import FUNCTIONS, line_span, nodes_of, parsed
+from goalrun.python_source import FUNCTIONS, line_span, nodes_of, parsed_in_place
 from goalrun.regions import START, UnpairedMarkerError, regions_of
 from goalrun.storage.snapshots import Snapshot
 
@@ -60,7 +60,7 @@ def _sites(path: str, text: str) -> list[Site]:
         regions = regions_of(text)
     except UnpairedMarkerError:
         return []
-    if not regions or not (module := parsed(text)):
+    if not regions or not (module := parsed_in_place(text)):
         return []
     imports = [it for node in module.body if isinstance(node, ast.Import) for it in node.names]
     modules = {it.name: it.asname or it.name for it in imports}
