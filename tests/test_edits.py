@@ -8,8 +8,8 @@ from goalrun.proposers.edits import apply_reply
 from goalrun.proposers.replies import UnusableReplyError, labelled, without_thinking
 from goalrun.regions import fixed_lines
 from goalrun.storage.snapshots import File, Snapshot
-from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.fuzz import fuzz
 
 SOURCE = """\
 import math
@@ -94,6 +94,7 @@ def test_line_ends_are_kept():
         (EXACT, True, "cut off"),
         (f"```python\n{FUNCTION[:-9]}", True, "never closed"),
         (f"<think>{EXACT}", True, "still thinking"),
+        (block("    return 3 * r * r", "    return '\0'"), False, "null character"),
         (block("", "x = 1"), False, "empty"),
         (block("import math", "import cmath"), False, "outside the EVOLVE-BLOCK"),
         (f"```python\nimport os\n{BETTER}```", False, "outside the EVOLVE-BLOCK"),
@@ -125,26 +126,86 @@ def test_the_hypothesis_is_found_under_any_emphasis():
         assert labelled(reply, "hypothesis") == "pi"
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                *BETTER.split("\n"),
-                *EXACT.split("\n"),
-                "```",
-                "```python",
-                "</think>",
-                "\0",
-                "../x.py",
-            ]
-        )
-    )
+LONG_SUM = "x" + " + 1" * 700
+PIECES = [
+    *BETTER.split("\n"),
+    *EXACT.split("\n"),
+    *(
+        "```",
+        "```python",
+        "````",
+        "~~~",
+        "</think>",
+        "\0",
+        "\r",
+        "\f",
+        "\ud800",
+        "../x.py",
+        "- ",
+        "> ",
+    ),
+    *("a = 1; b = 2", f"K = {LONG_SUM}", f"K = 0x{'f' * 4000}", "@cache", '"' * 3, "\\", "main.py"),
+]
+PART = st.lists(st.sampled_from(PIECES), max_size=6).map("\n".join)
+QUOTED = st.sampled_from(SOURCE.split("\n")) | PART
+BLOCK = st.builds(block, QUOTED, PART) | st.builds(
+    f"```python\n{{}}\n{FUNCTION}{{}}\n```".format, PART, PART
 )
-def test_any_reply_is_refused_or_gives_valid_code_within_the_markers(lines):
+
+
+@fuzz(300, st.lists(PART | BLOCK, max_size=4))
+def test_any_reply_is_refused_or_gives_valid_code_within_the_markers(parts):
     with contextlib.suppress(UnusableReplyError):
-        result = applied("\n".join(lines))
+        result = applied("\n".join(parts))
         assert ast.parse(result) and result != SOURCE and fixed_lines(result) == fixed_lines(SOURCE)
+
+
+@fuzz(100, st.lists(st.sampled_from(["a", "b", "c"]), min_size=1, max_size=12), st.data())
+def test_a_search_applies_exactly_when_it_fits_one_place(lines, data):
+    start = data.draw(st.integers(0, len(lines) - 1))
+    wanted = lines[start : start + data.draw(st.integers(1, 4))]
+    reply, source = block("\n".join(wanted), "z"), "\n".join(lines)
+    if sum(lines[at : at + len(wanted)] == wanted for at in range(len(lines))) > 1:
+        with pytest.raises(UnusableReplyError, match="places"):
+            applied(reply, source)
+    else:
+        assert applied(reply, source).split() == [
+            *lines[:start],
+            "z",
+            *lines[start + len(wanted) :],
+        ]
+
+
+def statements(*values):
+    forms = [
+        "a = {}",
+        "b = {}",
+        "a = {}; b = 7",
+        "c = 8; b = {}",
+        "c = (\n{})",
+        "def g():\n  return {}",
+    ]
+    return st.lists(
+        st.builds(str.format, st.sampled_from(forms), st.sampled_from(values)), max_size=4
+    )
+
+
+def meaning(source):
+    names = {"x": 0}
+    exec(source, names)
+    return {name: it() if callable(it) else it for name, it in names.items() if len(name) == 1}
+
+
+@fuzz(100, statements("1", LONG_SUM), statements("2", "3"))
+def test_lone_definitions_mean_what_they_would_after_the_file(present, sent):
+    source = "\n".join(
+        ["# EVOLVE-BLOCK-START", *present, "def f(): return 1", "# EVOLVE-BLOCK-END"]
+    )
+    new = "\n".join([*sent, "def f(): return 2"])
+    try:
+        assert meaning(applied(f"```python\n{new}\n```", source)) == meaning(f"{source}\n{new}")
+    except UnusableReplyError as error:
+        assert ";" in source + new and "whole file" in str(error)
 
 
 def test_a_markdown_file_with_fences_of_its_own_is_never_cut():

@@ -1,13 +1,17 @@
-import contextlib
+import json
+import re
 import textwrap
 
+import msgspec
 import pytest
 from goalrun.errors import UsageError
 from goalrun.goal.model import Goal
 from goalrun.goal.parse import parse_goal
-from hypothesis import given, settings
+from goalrun.yaml_settings import SCHEMAS
 from hypothesis import strategies as st
+from support.fuzz import fuzz
 from support.project import REPOSITORY
+from support.spellings import SENTENCES
 
 DEFAULT = (REPOSITORY / "goal.md").read_text()
 
@@ -316,19 +320,92 @@ def test_a_goal_in_another_encoding_or_past_the_limit_is_refused(project):
     assert "over the limit" in project.error(2, "check")
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(
-        st.sampled_from([*DEFAULT.split(" "), "\n", "\n## ", "0", "1e999", "-", "%", "$"]),
-        max_size=25,
-    )
+def assert_sound_or_refused(text):
+    try:
+        goal = parse_goal(text)
+    except UsageError as error:
+        assert re.match(r"goal\.md:\d+", str(error)) and len(str(error)) < 10_000
+        return
+    assert all(1 <= clause.line <= len(text.splitlines()) for clause in goal.clauses)
+    # A journal holds no infinity, and a database no integer past 64 bits.
+    assert msgspec.json.decode(msgspec.json.encode(goal), type=Goal) == goal
+    assert msgspec.msgpack.encode(goal)
+
+
+NUMBERS = [
+    "0",
+    "-1",
+    "0.5",
+    "5%",
+    "1e999",
+    "1e-999",
+    "1e300",
+    "9" * 400,
+    "٣",
+    "²",
+    "½",
+    "1,0",
+    "2k",
+]
+MARKUP = ["\n", "\n## ", "\n- ", "\n|-|\n", "\n> ", "```", "**", "<!--", "|", "-", "%", "$", "\0"]
+RULES = [it for part in SENTENCES.values() for group in part for it in group] + [
+    "Budget: 2 million tokens",
+    "Budget: 1 hour 30 minutes",
+    "Time limit: 5 minutes per trial",
+    "No data file above 20 KB",
+    "No table over 9 entries",
+    "An interim report every 2 hours",
+    "A gain < 0.1 counts as none",
+]
+RULE = st.builds(
+    lambda rule, number: re.sub(r"[\d.]+", number, rule, count=1),
+    st.sampled_from(RULES),
+    st.sampled_from(NUMBERS),
 )
+WORD = st.sampled_from(DEFAULT.split(" ")) | st.sampled_from(NUMBERS + MARKUP) | st.text(max_size=3)
+
+
+@fuzz(150, st.lists(WORD | RULE, max_size=25))
 def test_any_text_gives_a_goal_or_a_clear_refusal(words):
-    for heading in ("", "## Bar\n", "## Stop\n", "---\n"):
-        with contextlib.suppress(UsageError):
-            goal = parse_goal(heading + " ".join(words))
-            assert all(clause.line >= 1 for clause in goal.clauses)
-            assert goal.bar.composite is None or abs(goal.bar.composite) < float("inf")
+    for heading in ("", "## Bar\n", "## Stop\n", "## Anti-goals\n", "## Entropy\n", "---\n"):
+        assert_sound_or_refused(heading + " ".join(words))
+
+
+def setting_names(schema):
+    for name, inner in schema.get("properties", {}).items():
+        yield [name]
+        yield from ([name, *it] for it in setting_names(inner))
+
+
+SETTING = st.sampled_from(list(setting_names(json.loads((SCHEMAS / "goal.json").read_text()))))
+SCALARS = [
+    "true",
+    "~",
+    "a",
+    "''",
+    "../a",
+    ".nan",
+    ".inf",
+    "2001-13-01",
+    "1.2.3KB",
+    "1e999GiB",
+    "0x_",
+]
+SCALARS += ["!!binary a", "!!set {a}", "!!bool a", "!!timestamp a", "!!int ''", "<<", '"\\ud800"']
+YAML = st.recursive(
+    st.sampled_from(NUMBERS + SCALARS),
+    lambda inner: (
+        st.builds("[{}, {}]".format, inner, inner)
+        | st.builds("[{}]".format, inner)
+        | st.builds("{{{}: {}}}".format, inner | st.sampled_from(["score", "threshold"]), inner)
+    ),
+    max_leaves=3,
+)
+
+
+@fuzz(200, SETTING, YAML)
+def test_any_setting_gives_a_goal_or_a_clear_refusal(names, written):
+    assert_sound_or_refused(f"---\n{': {'.join(names)}: {written}{'}' * (len(names) - 1)}\n---\n")
 
 
 @pytest.mark.parametrize(
