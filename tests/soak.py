@@ -28,7 +28,7 @@ OTHER_FAULTS = {
     "campaign-disk": ("bubblewrap", functools.partial(FullDisk, place="campaign", stride=2)),
     "vault-disk": ("bubblewrap", functools.partial(FullDisk, place="vault", stride=12)),
     "engine": ("docker", functools.partial(LostEngine, count=15)),
-    "container": ("docker", functools.partial(KilledContainers, count=15)),
+    "container": ("docker", KilledContainers),
 }
 
 

@@ -77,10 +77,14 @@ def test_a_run_after_one_that_reached_its_cap_still_does_nothing(winning):
     assert winning.ok(*ONE_CYCLE)["stopped"] is None and not winning.events("Judged")
 
 
-def test_a_start_killed_once_its_baseline_is_on_record_keeps_the_jobs_output(project):
-    project.goal(dry_run="true")
+def test_a_kill_just_after_a_jobs_result_keeps_its_output_and_strands_nothing(project):
+    project.goal(dry_run="true").seal("holdout", {"case-fir": 5, "case-box": 6})
     assert live(project, ["start"], AT_ONCE, once="Baselined").was_killed
     assert Path(project.ok("start")["checkpoint"], "squares.json").exists()
+    assert live(project, ["accept"], AT_ONCE, once="Judged").was_killed
+    assert not project.goalrun("accept", "--json").json["charged"]
+    project.ok("gc")
+    assert_nothing_is_left(project)
 
 
 @pytest.mark.parametrize(("place", "stride"), [("campaign", 3), ("vault", 60)])

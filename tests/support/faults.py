@@ -6,6 +6,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -70,47 +72,54 @@ class Kills(_AtRandom):
         return "nothing"
 
 
-class _InDocker(_AtRandom):
-    def disturb(self, words, undisturbed):
-        for point in self.points(words, undisturbed):
-            if point.journal_bytes or point.seconds:
-                self.was_struck = False
-                life = self.attempt(
-                    words, Progress(point.seconds, point.journal_bytes), self.strike
-                )
-                self.mend()
-                if self.was_struck:
-                    self.note(words, ended=f"exit {life.code}")
-                if life.code == undisturbed.code:
-                    return
-                assert life.code == 5 and "again" in life.said.splitlines()[-2], life.said
-
-    def mend(self):
-        pass
+def _assert_ended_well(life, undisturbed, *remedy):
+    said = "\n".join(life.said.splitlines()[-2:])
+    is_explained = life.code == 5 and all(word in said for word in remedy)
+    assert life.code == undisturbed.code or is_explained, life.said
 
 
-class LostEngine(_InDocker):
+class LostEngine(_AtRandom):
     @contextlib.contextmanager
     def surroundings(self):
         with EngineProxy() as self._proxy, mock.patch.dict(os.environ, DOCKER_HOST=self._proxy.url):
             yield
 
-    def strike(self):
-        self._proxy.cut()
-        self.was_struck = True
+    def disturb(self, words, undisturbed):
+        for point in self.points(words, undisturbed):
+            if point.seconds or point.journal_bytes:
+                life = self.attempt(words, replace(point, file_changes=None), self._proxy.cut)
+                if self._proxy.is_cut:
+                    self.note(words, ended=f"exit {life.code}")
+                self._proxy.mend()
+                _assert_ended_well(life, undisturbed, "again")
+                if life.code == undisturbed.code:
+                    return
 
-    def mend(self):
-        self._proxy.mend()
 
+class KilledContainers(Ordeal):
+    """One in each cycle: a trial that loses its sandbox twice is held to have brought it down."""
 
-class KilledContainers(_InDocker):
-    def strike(self):
-        with contextlib.closing(connect()) as docker:
-            running = [it for it in in_docker(docker, self.project) if it.get("State") == "running"]
-            for container in self.random.sample(running, min(1, len(running))):
-                with contextlib.suppress(APIError):  # it has just ended
-                    docker.kill(container["Id"])
-                    self.was_struck = True
+    def disturb(self, words, undisturbed):
+        self._last_cycle, code = None, None
+        while code != undisturbed.code:
+            self._struck = 0
+            life = self.attempt(words, Progress(seconds=0), self._strike)
+            for _ in range(self._struck):
+                self.note(words, ended=f"exit {life.code}")
+            _assert_ended_well(life, undisturbed, "again")
+            assert self._struck or life.code == undisturbed.code, life.said
+            code = life.code
+
+    def _strike(self):
+        time.sleep(self.random.uniform(0, 0.3))
+        if (cycle := len(self.project.events("CycleEnded"))) != self._last_cycle:
+            with contextlib.closing(connect()) as docker, contextlib.suppress(APIError):
+                ours = in_docker(docker, self.project)
+                if running := [it["Id"] for it in ours if it.get("State") == "running"]:
+                    docker.kill(self.random.choice(running))
+                    self._struck += 1
+                    self._last_cycle = max(cycle, len(self.project.events("CycleEnded")))
+        return False
 
 
 class FullDisk(Ordeal):
@@ -132,10 +141,9 @@ class FullDisk(Ordeal):
             while True:
                 resize(self._disk, max(1, shutil.disk_usage(self._disk).used + room))
                 life = self.attempt(words)
+                _assert_ended_well(life, undisturbed, "full", "resume")
                 if life.code == undisturbed.code:
                     return
-                said = "\n".join(life.said.splitlines()[-2:])
-                assert life.code == 5 and "full" in said and "resume" in said, life.said
                 self.note(words, place=self._place)
                 if self.landed == "before its first record" or self._place == "vault":
                     room += self.random.randint(1, self._stride) * 4096

@@ -58,7 +58,7 @@ class Life:
 def live(project, words, until=None, strike=None, once=""):
     """File changes are counted `once` the journal holds that text.
 
-    `strike` is done at that point in place of the kill, and the command is left to end.
+    `strike` is done at that point in place of the kill, again and again while it returns False.
     """
     until, log = until or Progress(), project.base / "output"
     changes, before = _FORKS.RawValue("i"), _size(project.journal)
@@ -75,8 +75,8 @@ def live(project, words, until=None, strike=None, once=""):
         while command.is_alive():
             now = progress()
             assert now.seconds < _PATIENCE, f"{words} hangs:\n{log.read_text()}"
-            if not is_struck and (is_struck := now.reaches(until)):
-                (strike or command.kill)()
+            if not is_struck and now.reaches(until):
+                is_struck = (strike or command.kill)() is not False
             command.join(0.002)
     finally:
         command.kill()

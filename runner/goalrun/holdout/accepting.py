@@ -83,6 +83,8 @@ def accept(controller: Controller) -> tuple[events.Judged, bool]:
     if verdict.accepted and (not history.stopped or history.stopped.reason != "bar"):
         controller.record(events.Stopped("bar", "the incumbent cleared the bar on the holdout"))
     controller.commit()
+    if recorded and all(it.result for it in ledger.charges()):
+        campaign.jobs.retire_all(HOLDOUT)  # a kill may have come just after its result was entered
     return verdict, recorded is None
 
 

@@ -160,6 +160,11 @@ class Jobs:
         while self._collected:
             self._collected.pop().remove()
 
+    def retire_all(self, title: str) -> None:
+        for job in self.all():
+            if (progress := job.progress) and progress.title == title and job.state == "finished":
+                job.remove()
+
     def sweep(self, before: float) -> None:
         """Those that no command came back for. A holdout call's is paid for, so it stays."""
         for job in self.all():

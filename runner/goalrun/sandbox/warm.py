@@ -99,7 +99,10 @@ class WarmSandbox:
             with self._guard():
                 _decode(self._replies.readline())
         except SandboxLostError as error:
-            raise EnvironmentFaultError(f"A sandbox did not start. {error}") from None
+            raise EnvironmentFaultError(
+                f"A sandbox did not start. {error}\nNothing was counted. Check the machine with "
+                "`goalrun doctor`, then run this again."
+            ) from None
 
     def begin(self, job: Job) -> None:
         with self._guard():

@@ -86,7 +86,7 @@ class Wall:
             return self._attempt(task)
         except SandboxLostError as error:
             if self._interrupted or self._goal.is_long:
-                raise
+                raise SandboxLostError(f"{error}\nNothing was counted. Run this again.") from None
             log.warning("%s Trying once more in new sandboxes.", error)
         try:
             return self._attempt(task)
