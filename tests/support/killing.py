@@ -3,6 +3,7 @@
 Each is forked from a process that has done the imports, so no kill is wasted on Python's start-up.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -22,7 +23,7 @@ _FORKS.set_forkserver_preload(
             "records.results sandbox.bubblewrap sandbox.images tuning.tuner"
         ).split()
     ]
-    + ["pytest", "scipy.optimize", "scipy.stats", "concurrent.futures.thread"]
+    + "pytest scipy.optimize scipy.stats jsonschema httpcore2 truststore".split()
 )
 _CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.truncate", "os.chmod", "subprocess.Popen")
 _PATIENCE = 300
@@ -105,6 +106,7 @@ def _command(root, words, environment, log, changes, until, once):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     journal = root / ".goalrun/journal.jsonl"
+    gc.freeze()  # a collection would copy every page that it has inherited
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(root)
