@@ -10,6 +10,8 @@ from goalrun.text import one_line
 
 MAX_BLOCKS = 200  # each is looked for in the whole solution
 
+_PARSER = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference"])
+_PARSER.parse("a\n\n> b")  # it compiles its rules on first use, which threads must not race to do
 _THINKING = r"(?:think|thinking|thought|reasoning)"
 _SEARCH = re.compile(r"\s*<{5,} ?SEARCH\b")
 _DIVIDER = re.compile(r"\s*={5,}\s*$")
@@ -80,9 +82,8 @@ def replacements(reply: str) -> list[Replacement]:
 
 def code_blocks(reply: str) -> list[CodeBlock]:
     lines = reply.split("\n")
-    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference"])
     try:
-        tokens = tokens_of(parser, reply + "\n")
+        tokens = tokens_of(_PARSER, reply + "\n")
     except TooIntricateError as error:
         raise UnusableReplyError(f"On line {error.line}, {error}. Send a plainer reply.") from None
     blocks = []
