@@ -33,7 +33,12 @@ def is_pending(campaign: Campaign) -> bool:
 def taken(campaign: Campaign) -> list[Path]:
     """By a try at the next cycle that was interrupted. One that was declined or cancelled used it."""
     history = campaign.history
-    archived = sorted(_archive(campaign).glob(f"cycle-{len(history.cycles)}-{'[0-9]' * 19}.md"))
+    # One pattern for every cycle, since each new one has to be compiled.
+    found, prefix = (
+        _archive(campaign).glob(f"cycle-*-{'[0-9]' * 19}.md"),
+        f"cycle-{len(history.cycles)}-",
+    )
+    archived = sorted(it for it in found if it.name.startswith(prefix))
     return [it for it in archived if int(it.stem[-19:]) / 1e9 > history.dropped_at]
 
 
