@@ -27,21 +27,21 @@ class Population:
         # Before a clean-up, higher scores were memorised. Searching from them would undo it.
         since = max((it.number for it in cycles if it.cleaned_up), default=0)
         sign = 1 if history.epoch.minimise else -1
-        ranked = {
-            (sign * it.score.composite, it.complexity, it.number): it
-            for it in (self.baseline, *kept, *recent)
+        usable = sorted(
+            (sign * it.score.composite, it.complexity, it.number, it)
+            for it in dict.fromkeys([self.baseline, *kept, *recent])
             if it.score and it.holds is not False and it.cycle >= since
-        }
-        usable = [ranked[key] for key in sorted(ranked)]
-        self.members = _distinct([self.incumbent, *usable])  # best first
+        )
+        best = (sign * self.incumbent.line.composite, 0, 0, self.incumbent)
+        losses = _distinct([best, *usable])
         # Random edits bloat. What a person or a model wrote is not charged for its size.
         if history.is_known_smooth and self.incumbent.residuals and not history.model_calls:
-            earning = (it for it in self.members if _earns_its_parts(it, history))
-            self.members = sorted(earning, key=length_of) or self.members
+            earning = (it for it in losses if _earns_its_parts(it, history))
+            self.members = sorted(earning, key=length_of) or list(losses)  # best first
         else:
             gained = history.merit(self.incumbent.line) - history.merit(self.baseline.line)
             cost = _COST_OF_A_NODE * max(0, gained)
-            self.members.sort(key=lambda it: cost * it.grown + sign * it.line.composite)
+            self.members = sorted(losses, key=lambda it: cost * it.grown + losses[it])
         self._recent = recent
 
     @cached_property
@@ -53,16 +53,16 @@ class Population:
         return 1 - place / max(1, len(self.members) - 1)
 
 
-def _distinct(best_first: Iterable[Trial]) -> list[Trial]:
+def _distinct(best_first: Iterable[tuple[float, int, int, Trial]]) -> dict[Trial, float]:
     """One for each score and skeleton, or edits that change nothing would crowd the others out."""
-    members, scores, skeletons = [], set[float](), set[int]()
-    for trial in best_first:
+    members, losses, skeletons = {}, set[float](), set[int]()
+    for loss, _, _, trial in best_first:
         origin = trial.origin
-        score, skeleton = trial.line.composite, origin.tunes or trial.number
+        skeleton = origin.tunes or trial.number
         is_untuned_probe = origin.fine and origin.tunes is None and not trial.holds
-        if not (score in scores or skeleton in skeletons or is_untuned_probe):
-            members.append(trial)
-        scores.add(score)
+        if not (loss in losses or skeleton in skeletons or is_untuned_probe):
+            members[trial] = loss
+        losses.add(loss)
         skeletons.add(skeleton)
     return members
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from goalrun.proposers.genetic.parts import FEW_VARIABLES, Parts, rounded
 from goalrun.proposers.genetic.trees import (
     build,
-    edit_points,
     is_number,
     names_in,
     number,
     summands,
+    text_of,
 )
 from goalrun.tuning.constants import factors_of
 
@@ -97,7 +97,7 @@ def graft(node: ast.expr, parts: Parts) -> ast.expr | None:
     """A summand or factor that only the mate has, or any part of the mate in this node's place."""
     if not (mate := parts.mate):
         return None
-    own, site = ast.unparse(node), parts.site
+    own, site = text_of(node), parts.site
     known = {
         *site.variables,
         *names_in(site.expression),
@@ -109,15 +109,11 @@ def graft(node: ast.expr, parts: Parts) -> ast.expr | None:
     }
     whole = [("{} + {}" if sign > 0 else "{} - {}", it) for sign, it in summands(mate.expression)]
     whole = whole if len(whole) > 1 else [("{} * {}", it) for it in factors_of(mate.expression)]
-    lacking = [it for it in whole if ast.unparse(it[1]) not in own and names_in(it[1]) <= known]
+    lacking = [it for it in whole if text_of(it[1]) not in own and names_in(it[1]) <= known]
     if node is site.expression and lacking:
         template, part = parts.random.choice(lacking)
         return build(template, node, part)
-    alike = [
-        it
-        for it in edit_points(mate.expression, mate.variables)
-        if type(it) is type(node) and names_in(it) <= known
-    ]
+    alike = [it for it in mate.points if type(it) is type(node) and names_in(it) <= known]
     return parts.random.choice(alike) if alike else None
 
 

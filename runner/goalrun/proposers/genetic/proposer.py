@@ -12,7 +12,7 @@ from goalrun.proposers.base import NoProposal, Plan, Proposal
 from goalrun.proposers.genetic.operators import GRAFT, OPERATORS, POWERS, SIMPLIFY, TINY, Operator
 from goalrun.proposers.genetic.parts import FEW_VARIABLES, Parts
 from goalrun.proposers.genetic.sites import Site, sites_of
-from goalrun.proposers.genetic.trees import names_in, replaced, size_of
+from goalrun.proposers.genetic.trees import names_in, replaced, size_of, text_of
 from goalrun.records.history import Cycle, History
 from goalrun.storage.snapshots import Snapshot
 from goalrun.text import one_line
@@ -43,6 +43,7 @@ class GeneticProposer:
         return self.fixed_batch or (FITTING_BATCH if fits_cases else USUAL_BATCH)
 
     def propose(self, plan: Plan) -> Proposal | NoProposal:
+        banned = set[str]()
         for attempt in range(_ATTEMPTS if sites_of(plan.parent) else 0):
             # A small expression soon runs out of ways to be simpler, or to differ from its mate.
             is_early = attempt < _ATTEMPTS // 8
@@ -54,7 +55,7 @@ class GeneticProposer:
                     solution, applied, change = edit
                     operators.append(applied)
                     changes.append(change)
-            if changes and not self._is_banned(solution, plan):
+            if changes and solution.hash not in banned and not self._is_banned(solution, plan):
                 origin = plan.origin(
                     "sample" if plan.pick.move == "sample" else operators[0].edit.__name__
                 )
@@ -64,6 +65,8 @@ class GeneticProposer:
                     mate=origin.mate if GRAFT in operators else None,
                 )
                 return Proposal(solution, "; ".join(changes), origin=origin)
+            if changes:
+                banned.add(solution.hash)
         return NoProposal("no untried mutation was found")
 
     def reflect(self, cycle: Cycle) -> None:
@@ -127,7 +130,7 @@ def _edited(
             if size + size_of(new) - size_of(old) > max(_LARGEST_GROWN, size):
                 return None
             whole = replaced(site.expression, old, new)
-            before, after = ast.unparse(old), ast.unparse(new)
+            before, after = text_of(old), ast.unparse(new)
             if before == after:
                 return None
             added = after.removeprefix(before).strip() if after.startswith(f"{before} ") else None

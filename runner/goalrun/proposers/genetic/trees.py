@@ -17,12 +17,20 @@ def number(value: float) -> ast.expr:
     return ast.UnaryOp(ast.USub(), ast.Constant(-value)) if value < 0 else ast.Constant(value + 0)
 
 
+@lru_cache(maxsize=1024)
 def size_of(node: ast.AST) -> int:
     return sum(isinstance(part, ast.expr) for part in nodes_of(node))
 
 
-def names_in(node: ast.AST) -> set[str]:
-    return {part.id for part in nodes_of(node) if isinstance(part, ast.Name)}
+@lru_cache(maxsize=1024)
+def names_in(node: ast.AST) -> frozenset[str]:
+    return frozenset(part.id for part in nodes_of(node) if isinstance(part, ast.Name))
+
+
+@lru_cache(maxsize=1024)
+def text_of(node: ast.AST) -> str:
+    """For a part of a parent, which many trials ask about."""
+    return ast.unparse(node)
 
 
 def build(template: str, *parts: ast.expr) -> ast.expr:
