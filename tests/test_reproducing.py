@@ -82,7 +82,7 @@ def test_verify_fails_on_an_altered_line_snapshot_frozen_file_or_score(worked):
     assert "spec.md" in problems(worked)
     spec.unlink()
 
-    name = hashlib.sha256(b"1 / 0").digest()
+    name = hashlib.sha256(b"1 / 0").digest()[:16]
     store = sqlite3.connect(worked.vault / "snapshots.sqlite", isolation_level=None)
     update = "UPDATE objects SET data = ? WHERE hash = ?"
     store.execute(update, (zlib.compress(b"1 / 1"), name))

@@ -166,6 +166,8 @@ def _copying(source: str, table: str, rows: int) -> str:
     """
     columns = TABLES[table]
     filled = {"]": "[0]", ")": "MAP {'': 0}"}
+    if not rows or not any(kind[-1] in filled for kind in columns.values()):
+        return f"INSERT INTO file.{table} FROM {source}"
     padding = ", ".join(f"{filled.get(kind[-1], 'NULL')}::{kind}" for kind in columns.values())
     parts = (
         f"(FROM {source} LIMIT {_PADDED_EVERY} OFFSET {start}) UNION ALL SELECT {padding}"

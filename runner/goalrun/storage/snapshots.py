@@ -1,9 +1,10 @@
 """Versions of a solution: immutable, and named by their content."""
 
+import contextlib
 import hashlib
 import sqlite3
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +19,9 @@ from goalrun.storage.trees import digest_of
 
 Kind = Literal["file", "executable", "link", "special"]
 
+_KEY_DIGITS = 32  # of a hash. What is read is still held against all of it.
 _WINDOW = 2**15  # zlib's
-_WORTH_A_BASE = 0.75  # of its size
+_WORTH_A_BASE = 0.9  # of its size
 _MOST_RECENT = 10_000
 # An object that is stored whole stays so, and one that is to be a base becomes so.
 _PUT = """
@@ -28,7 +30,7 @@ _PUT = """
     WHERE excluded.base IS NULL AND base IS NOT NULL"""
 _GET = """
     SELECT own.data, base.data FROM objects AS own LEFT JOIN objects AS base ON base.id = own.base
-    WHERE own.hash = ?"""
+    WHERE own.hash BETWEEN ? AND ?"""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class Snapshot:
         return "\n".join(lines)
 
 
+def _key(name: str) -> bytes:
+    return bytes.fromhex(name[:_KEY_DIGITS])
+
+
 class _Base(NamedTuple):
     name: bytes
     data: bytes
@@ -146,9 +152,9 @@ class SnapshotStore:
         return Snapshot({path: self._file(entry) for path, entry in manifest.items()})
 
     def complete(self, prefix: str) -> list[str]:
-        bounds = [bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f"]
-        rows = self._execute("SELECT hash FROM objects WHERE hash BETWEEN ? AND ?", *bounds)
-        return [row[0].hex() for row in rows]
+        bounds = [_key(prefix.ljust(_KEY_DIGITS, digit)) for digit in "0f"]
+        names = (hashlib.sha256(it).hexdigest() for it in self._between(*bounds))
+        return [it for it in names if it.startswith(prefix)]
 
     def sync(self) -> None:
         """Makes everything stored so far survive a power cut."""
@@ -165,7 +171,7 @@ class SnapshotStore:
         return file
 
     def _row(self, name: str, path: str, data: bytes) -> tuple[bytes, bytes | None, bytes]:
-        key = bytes.fromhex(name)
+        key = _key(name)
         if len(data) > _WINDOW:
             return key, None, zlib.compress(data, 3)
         if base := self._bases.get(path):
@@ -177,13 +183,14 @@ class SnapshotStore:
         self._bases[path] = _Base(key, data, len(packed))
         return key, None, packed
 
-    def _get(self, name: str) -> bytes:
-        for stored, base in self._execute(_GET, bytes.fromhex(name)):
-            try:
+    def _between(self, low: bytes, high: bytes) -> Iterator[bytes]:
+        for stored, base in self._execute(_GET, low, high):
+            with contextlib.suppress(zlib.error):
                 unpacker = zlib.decompressobj(zdict=zlib.decompress(base) if base else b"")
-                data = unpacker.decompress(stored)
-            except zlib.error:
-                break
+                yield unpacker.decompress(stored)
+
+    def _get(self, name: str) -> bytes:
+        for data in self._between(_key(name), _key(name)):
             if hashlib.sha256(data).hexdigest() == name:
                 return data
         raise VoidError(
