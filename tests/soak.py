@@ -18,7 +18,7 @@ from support.ordeal import Ordeal, Script
 # With the kills to plan in each. Docker and long jobs take several times as long to start.
 ROUNDS = [
     (("model", "bubblewrap", 16), 120),
-    (("search", "bubblewrap", 12, 700), 120),
+    (("search", "bubblewrap", 50, 3000), 120),
     (("model", "docker", 5), 25),
     (("tuned model", "bubblewrap", 8), 120),
     (("long jobs", "bubblewrap", 3), 25),

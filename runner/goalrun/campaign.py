@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,13 +27,13 @@ if TYPE_CHECKING:
     from goalrun.records.results import Results
 
 _ARCHIVE_EVERY = 1000  # lines of the journal, which take some 10 ms to replay
+_FIRST_ARCHIVE = 4  # times that; a shorter journal is quick enough to read whole
 
 
 class Campaign:
     def __init__(
         self,
         root: Path,
-        flags: Mapping[str, object] | None = None,
         aside: Path | None = None,
         settings: Settings | None = None,
         with_history: bool = True,
@@ -46,7 +45,8 @@ class Campaign:
         if not (self.root / "goal.md").is_file() and not self.state.is_dir():
             raise UsageError(f"There is no goal.md in {self.root}. Go to a campaign's folder.")
         self.is_aside = bool(aside)
-        self.settings = settings or load_settings(self.root, flags or {})
+        if settings:
+            self.settings = settings
         self.vault = Vault(self.root)
         self.journal = Journal(self.state / "journal.jsonl")
         self.history = History()
@@ -55,6 +55,10 @@ class Campaign:
         if with_history or not self.vault.id:  # the journal has the ID too
             self._skip_what_is_archived()
             self.refresh()
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.root, {})
 
     @cached_property
     def goal(self) -> Goal:
@@ -144,11 +148,8 @@ class Campaign:
         """For the controller, between cycles: spares later commands the replay, and this one the memory."""
         history, journal = self.history, self.journal
         is_whole = history.lines == journal.anchor.lines  # Ctrl-C can come between the two
-        if (
-            is_whole
-            and not history.open_cycle
-            and history.lines >= self._archive.lines + _ARCHIVE_EVERY
-        ):
+        due = max(self._archive.lines + _ARCHIVE_EVERY, _FIRST_ARCHIVE * _ARCHIVE_EVERY)
+        if is_whole and not history.open_cycle and history.lines >= due:
             anchor = vaults.load(self.anchor_path, Anchor)
             if anchor and journal.holds(anchor):
                 self._archive.save(history, journal.position)

@@ -19,7 +19,7 @@ from goalrun.text import one_line
 
 
 def check(arguments: Namespace) -> Result:
-    campaign = open_campaign(arguments)
+    campaign = open_campaign(arguments, with_history=False)
     goal = campaign.goal
     load_spec(campaign.root)
     if problems := layout_problems(campaign.root, goal):

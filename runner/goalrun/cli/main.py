@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -71,6 +72,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(20_000)  # imports and syntax trees make many objects, and few are garbage
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
-from goalrun.settings import Settings
+from goalrun.settings import Settings, load_settings
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,10 @@ def flags_of(arguments: Namespace) -> dict[str, object]:
     return flags | {"unattended": arguments.command in ("run", "compare")}
 
 
-def open_campaign(arguments: Namespace) -> Campaign:
-    return Campaign(arguments.root, flags_of(arguments))
+def open_campaign(arguments: Namespace, with_history: bool = True) -> Campaign:
+    """Bad settings are refused here, before anything is done."""
+    settings = load_settings(arguments.root, flags_of(arguments))
+    return Campaign(arguments.root, settings=settings, with_history=with_history)
 
 
 def open_started(arguments: Namespace) -> Campaign:

@@ -22,7 +22,7 @@ def score_data(score: Score | None, wall: bool) -> dict[str, object] | None:
 
 
 def status(arguments: Namespace) -> Result:
-    return standing(open_campaign(arguments))
+    return standing(Campaign(arguments.root))  # which spares it the settings
 
 
 def standing(campaign: Campaign) -> Result:
