@@ -38,10 +38,15 @@ def scratch_campaign(files=None):
             wait_for_exporters(root / ".goalrun")
 
 
-def goalrun(root, *words, expected=1):
+def goalrun(root, *words, expected=1, through=None):
     """The command's JSON result, and its wall-clock seconds."""
     began = time.perf_counter()
-    command = [sys.executable, "-m", "goalrun", *map(str, words), "--json"]
+    command = [
+        sys.executable,
+        *([through] if through else ["-m", "goalrun"]),
+        *map(str, words),
+        "--json",
+    ]
     vault = {"GOALRUN_VAULT": str(root.parent / "vault")}
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, env=os.environ | vault)
     if done.returncode not in (0, expected):

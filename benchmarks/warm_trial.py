@@ -8,24 +8,9 @@ import statistics
 import sys
 
 from common import SANDBOXES, goalrun, scratch_campaign, spread
+from trivial import CONTRACTS
 
 TARGET_MS, SHORT, LONG, REPEATS = 20, 40, 640, 3
-
-SOLUTION = "import numpy\n# EVOLVE-BLOCK-START\ndef f(x):\n    return x + 1.0\n# EVOLVE-BLOCK-END\n"
-CONTRACTS = {
-    "calls": {
-        "goal.md": "---\nscore: harness/grade.py:score\n---\n",
-        "solution/main.py": SOLUTION,
-        "harness/grade.py": "def score(solution):\n"
-        "    return {'composite': -abs(float(solution.f(2.0)) - 42)}\n",
-    },
-    "files": {
-        "goal.md": "---\nrun: python3 solution/main.py\nscore: python3 harness/score.py\n---\n",
-        "solution/main.py": SOLUTION + "open('out/y', 'w').write(str(float(f(2.0))))\n",
-        "harness/score.py": "import json\n"
-        "print(json.dumps({'composite': -abs(float(open('out/y').read()) - 42)}))\n",
-    },
-}
 
 
 def milliseconds_a_trial(files, sandbox):

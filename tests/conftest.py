@@ -76,8 +76,13 @@ def page():
 
 
 @pytest.fixture
-def server(monkeypatch):
-    with ModelServer() as running:
+def server_address():
+    return "127.0.0.1"
+
+
+@pytest.fixture
+def server(monkeypatch, server_address):
+    with ModelServer(server_address) as running:
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)
         monkeypatch.setenv("OPENAI_API_KEY", "test-key-1234")
         yield running

@@ -35,6 +35,7 @@ def test_a_campaign_moves_and_its_wall_and_secrets_hold(cluster, project):
     project.write("eval/dev/labels", MARKER)
     project.seal("holdout", {"case-fir": 5, "case-box": 6})
     project.ok("start", "--on", "here")
+    assert project.ok("doctor")["checks"][-1]["check"] in cluster.on
     looks = f"""
         import subprocess
         words = ["grep", "-rlsF", "{MARKER[:3]}" "{MARKER[3:]}", "/goalrun", "/tmp"]

@@ -100,7 +100,7 @@ class Host:
             f"ip route add 10.77.0.0/24 via {HOSTS['login']} dev eth0 onlink",
             "mount -t tmpfs -o mode=755 tmpfs /run",
             f"mount --bind {self.home} {HOME}",
-            *(f"mount -t tmpfs -o mode=755 tmpfs {shlex.quote(str(it))}" for it in self._hidden),
+            *(f"mount -t tmpfs -o mode=1777 tmpfs {shlex.quote(str(it))}" for it in self._hidden),
         ]
         self.sh("sh", "-ec", "\n".join(steps))
         return self

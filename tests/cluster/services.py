@@ -152,15 +152,20 @@ class Slurm:
         self.controller.wait()
         self.start_controller("-c")
         assert not sh("squeue", "-h", "-t", "all")
+        wait_for(lambda: sh("sinfo", "-h", "-p", "main", "-o", "%t") == "idle")
 
     def lose(self, host):
         host.power_off()
-        self.boot(host)  # Slurm would otherwise notice only after minutes
+        # Slurm does this by itself after five minutes of silence.
+        sh("scontrol", "update", f"NodeName={host.name}", "State=DOWN", "Reason=silent")
 
     def boot(self, host):
         host.power_on()
         # Stand-ins for two GPUs, in a /dev of the node's own.
         host.sh("sh", "-ec", _OWN_DEVICES)
+        shutil.rmtree(self.folder / f"spool-{host.name}", ignore_errors=True)
+        resume = ["scontrol", "update", f"NodeName={host.name}", "State=RESUME"]
+        subprocess.run(resume, capture_output=True)  # which fails unless it was down
         host.start("slurmd", "-D", "-N", host.name)
         wait_for(
             lambda: sh("sinfo", "-h", "-n", host.name, "-p", "main", "-o", "%t") in ("idle", "mix")
@@ -192,7 +197,7 @@ class Ray:
     on = "ray"
 
     def __init__(self):
-        self.hosts = [Host(it, hidden=[CONTROLLER]) for it in ("one", "two")]
+        self.hosts = [Host(it, hidden=[CONTROLLER, WORK / "tmp"]) for it in ("one", "two")]
         shared = {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_ADDRESS": f"{HOSTS['login']}:6379",

@@ -6,13 +6,19 @@ import pytest
 import services
 from as_jobs import *
 from everywhere import *
-from hosts import AS_USER, CONTROLLER, VARIABLES, sh
+from hosts import AS_USER, CONTROLLER, HOSTS, VARIABLES, sh
 from support.project import REPOSITORY, files_solution, wait_for
 
 
 @pytest.fixture(scope="module")
 def cluster():
     return services.Slurm()
+
+
+@pytest.fixture
+def server_address():
+    """A job calls its model from its node."""
+    return HOSTS["login"]
 
 
 def running_job():

@@ -24,6 +24,7 @@ def test_an_unknown_or_changed_host_key_is_refused(project):
         for wrong in ("", f"[one]:2222 {(HOME / '.ssh/key.pub').read_text()}"):
             known.write_text(wrong)
             assert "Host key verification failed" in project.error(5, "score")
+        assert project.goalrun("doctor").code == 5
     finally:
         known.write_text(right)
     assert project.ok("score")["composite"] == 0.25

@@ -6,6 +6,7 @@ import shutil
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from goalrun.cli.opening import flags_of
 from goalrun.cli.output import Result
@@ -33,12 +34,19 @@ def doctor(arguments: Namespace) -> Result:
         "gpu": partial(_gpus, settings, goal),
         "model": partial(_model, settings, goal),
     }
+    is_away = settings.target.kind != "here"
+    if is_away:
+        checks[settings.target.kind] = partial(_placement, root, settings)
+    is_sandboxed_here = settings.target.kind in ("here", "slurm") and not settings.image_archive
     found = {name: _outcome(check) for name, check in checks.items()}
     wanted = settings.sandbox or ("docker" if goal.image or goal.dockerfile else None)
     needed = {
-        "docker": wanted == "docker" or not (wanted or found["bubblewrap"][0]),
-        "bubblewrap": wanted == "bubblewrap" or not (wanted or found["docker"][0]),
-        "gpu": bool(goal.limits.gpus),
+        "docker": is_sandboxed_here
+        and (wanted == "docker" or not (wanted or found["bubblewrap"][0])),
+        "bubblewrap": is_sandboxed_here
+        and (wanted == "bubblewrap" or not (wanted or found["docker"][0])),
+        settings.target.kind: True,
+        "gpu": bool(goal.limits.gpus) and not is_away,
         "model": bool(settings.models or goal.model.roles),
     }
     rows = [
@@ -88,6 +96,17 @@ def _try_a_job(name: str, needs: Needs, vault: Vault) -> str:
             held.enter_context(contextlib.closing(open_engine(name, needs, stage, {})))
         )
     return "A job ran with no root, no route out and a read-only file system."
+
+
+def _placement(root: Path, settings: Settings) -> str:
+    from goalrun.campaign import Campaign
+    from goalrun.controller import open_lab
+
+    campaign = Campaign(root, settings=settings)
+    with open_lab(campaign, campaign.freezer.current()):
+        if settings.target.kind == "slurm":
+            return "The scheduler would take this campaign's jobs. Each node is tried by its first."
+        return "A job ran there on the campaign's software, with no root and no route out."
 
 
 def _gpus(settings: Settings, goal: Goal) -> str:

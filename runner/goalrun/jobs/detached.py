@@ -68,7 +68,7 @@ class Detached:
                 f"A dataset was written to during the job for {task.title}, so its result is not "
                 "used. Nothing was counted. Run this again."
             )
-        return self._collect(job, task)
+        return self._collect(job, task, lost)
 
     def is_under_way(self, task: Task) -> bool:
         site = self._order_for(task).site
@@ -163,15 +163,16 @@ class Detached:
             self._post.send(job, order, lost, self._interrupted)
         return None
 
-    def _collect(self, job: JobFolder, task: Task) -> Measurement:
+    def _collect(self, job: JobFolder, task: Task, lost: Sequence[Ticket]) -> Measurement:
         if (ticket := job.ticket) and ticket.state == "finished":
             self._posts.of(ticket).fetch(job, ticket)
         try:
             if job.state == "lost":
-                said = ticket.note if ticket else tail_of(job.path / "errors", 1000)
+                notes = dict.fromkeys(it.note for it in (*lost, ticket) if it)
+                said = "\n".join(notes) or tail_of(job.path / "errors", 1000)
                 raise EnvironmentFaultError(
                     f"The job for {task.title} has gone without a result: it was cancelled or killed, "
-                    "or the machine restarted. Nothing was counted. Run this again to launch it anew."
+                    "or its machine failed. Nothing was counted. Run this again to launch it anew."
                     f"\n{said}".strip()
                 )
             run = read(job.result, Receipt).measurement()

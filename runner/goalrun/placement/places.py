@@ -66,7 +66,8 @@ class Place(contextlib.ExitStack):
             from goalrun.placement.slurm import Slurm
 
             self._post = slurm = Slurm(self.target, self._campaign.settings.slurm)
-            slurm.check_goal(self._campaign.goal)
+            if not self._campaign.jobs.all():  # a full queue must not keep one from being collected
+                slurm.check_goal(self._campaign.goal)
         else:
             gpus.candidates(self._gpus)
         self.engine = self.enter_context(

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -104,9 +105,12 @@ class RayCluster:
     ) -> None:
         self._outfit, self._limits, self._note_pause = outfit, limits, note_pause
         self._patience = max(patience, _LEAST_PATIENCE)
-        self._is_ours = not ray.is_initialized()  # or a program that calls goalrun has joined
-        if self._is_ours:
+        self._joined = contextlib.ExitStack()
+        if not ray.is_initialized():  # or a program that calls goalrun has joined
             _join(target)
+            # Ray prints news of its nodes where results belong.
+            self._joined.enter_context(contextlib.redirect_stdout(sys.stderr))
+            self._joined.callback(ray.shutdown)
         self._class = _actor_class()
         self._changed = threading.Condition()
         self._actors: set[_Actor] = set()
@@ -145,8 +149,7 @@ class RayCluster:
             closing.result()
         for actor in list(self._actors):
             actor.close()
-        if self._is_ours:
-            ray.shutdown()
+        self._joined.close()
 
     def _take(self, given_up: threading.Event) -> Line:
         with self._changed:

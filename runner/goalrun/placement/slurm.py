@@ -123,6 +123,9 @@ class Slurm:
             return ticket
         # Slurm signals every process, so a result from a job that it ended may blame the solution.
         job.result.unlink(missing_ok=True)
+        if state == "FAILED" and not was_stopped and not ticket.node:
+            note = "Slurm has no node for it"
+            return structs.replace(ticket, state="lost", note=note)
         if state == "FAILED" and not was_stopped:
             return _unfit(
                 ticket,
