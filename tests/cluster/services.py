@@ -204,6 +204,7 @@ class Ray:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_TMPDIR": str(WORK / "tmp"),
+            "RAY_worker_niceness": "0",
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_timeout_ms": "3000",
             "RAY_health_check_initial_delay_ms": "0",
