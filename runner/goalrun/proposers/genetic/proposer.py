@@ -115,9 +115,8 @@ def _edited(
     place = random.randrange(len(sites))
     site, theirs = sites[place], sites_of(plan.mate) if plan.mate else []
     # The author's own terms stay at hand, even after a simpler tie has dropped them.
-    given = (
-        it for old in sites_of(baseline) for it in old.terms if names_in(it) <= set(site.variables)
-    )
+    known = set(site.variables)
+    given = (it for old in sites_of(baseline) for it in old.terms if names_in(it) <= known)
     parts = Parts(
         site, (*given, *site.terms), theirs[place % len(theirs)] if theirs else None, random
     )

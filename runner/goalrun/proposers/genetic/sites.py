@@ -105,8 +105,14 @@ def _known_at(
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             parts = [part for target in targets for part in getattr(target, "elts", [target])]
             names += [part.id for part in parts if isinstance(part, ast.Name)]
-    terms = {ast.unparse(it): it for it in _small_terms(nodes) if names_in(it) <= set(names)}
-    return tuple(dict.fromkeys(names)), tuple(terms.values())
+    known = set(names)
+    return tuple(dict.fromkeys(names)), tuple(it for it, uses in _terms(function) if uses <= known)
+
+
+@lru_cache(maxsize=8)
+def _terms(function: ast.AST) -> list[tuple[ast.expr, set[str]]]:
+    distinct = {ast.unparse(it): it for it in _small_terms(nodes_of(function))}
+    return [(it, names_in(it)) for it in distinct.values()]
 
 
 def _small_terms(nodes: list[ast.AST]) -> Iterator[ast.expr]:
