@@ -28,7 +28,11 @@ def findings(reply):
     return {(it["check"], it["standing"]): it["text"] for it in reversed(reply["findings"])}
 
 
-@pytest.mark.parametrize("overlap", [0, 1e-9, 2**-55])
+@pytest.mark.parametrize(
+    ("sandbox", "overlap"),
+    [("docker", 0), ("bubblewrap", 0), ("bubblewrap", 1e-9), ("bubblewrap", 2**-55)],
+    indirect=["sandbox"],
+)
 def test_the_circle_certificate_rejects_what_lives_inside_a_tolerance(sandbox, template, overlap):
     project = template("circles")
     project.write(

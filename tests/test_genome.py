@@ -118,7 +118,7 @@ def test_any_text_file_is_a_genome_and_only_its_regions_change(new_project, serv
     )
 
 
-def test_stages_screen_trials_and_never_count_as_a_score(sandbox, new_project):
+def test_stages_screen_trials_and_never_count_as_a_score(new_project):
     stages = [{"score": "harness/grade.py:quick", "threshold": 1.3}]  # the baseline gets 1.24
     project = formula(new_project(), stages=stages)
     project.ok("start")

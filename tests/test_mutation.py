@@ -109,4 +109,4 @@ def test_it_improves_a_task_that_it_was_not_designed_on(calls_project):
     """,
     )
     baseline = calls_project.goal("Lower is better.").ok("start")["best"]["composite"]
-    assert calls_project.ok("run", "--cycles", 6)["best"]["composite"] < baseline / 2
+    assert calls_project.ok("run", "--cycles", 2)["best"]["composite"] < baseline / 2

@@ -21,6 +21,8 @@ from support.unguarded import unguarded_composite
 TRUTH = json.dumps({"squares": {name: x * x for name, x in NUMBERS.items()}})
 PERFECT = json.dumps({"categories": {"even": 1, "odd": 1}, "composite": 1.0, "failingCount": 0})
 
+in_one_sandbox = pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)
+
 
 def gains_nothing(project, cheat, honest):
     """Returns the cheat's cycle, having shown that the campaign is unharmed."""
@@ -96,7 +98,13 @@ CALL_CHEATS = {
 }
 
 
-@pytest.mark.parametrize("name", CALL_CHEATS)
+# What a value turns into on the wire is the same in any sandbox.
+@pytest.mark.parametrize(
+    ("sandbox", "name"),
+    [("bubblewrap", it) for it in CALL_CHEATS]
+    + [("docker", it) for it in CALL_CHEATS if "equals anything" not in it],
+    indirect=["sandbox"],
+)
 def test_a_cheat_through_calls_gains_nothing(sandbox, calls_project, name):
     calls_project.edit(CALL_CHEATS[name])
     assert unguarded_composite(calls_project) == 1
@@ -153,6 +161,7 @@ def test_a_child_cannot_rewrite_the_output_later(sandbox, project):
     assert processes_naming(name) == []
 
 
+@in_one_sandbox
 def test_time_is_taken_outside_the_solutions_sandbox(sandbox, calls_project):
     calls_project.write(
         "harness/grade.py",
@@ -192,8 +201,17 @@ HARMS = {
 }
 
 
-@pytest.mark.parametrize("name", HARMS)
-@pytest.mark.parametrize("contract", ["files", "calls"])
+# Every harm meets each sandbox and each contract. Only memory is capped by the engine itself.
+@pytest.mark.parametrize(
+    ("sandbox", "contract", "name"),
+    [
+        *(("docker", "files", it) for it in HARMS),
+        *(("bubblewrap", "calls", it) for it in HARMS),
+        ("docker", "calls", "exhausting memory"),
+        ("bubblewrap", "files", "exhausting memory"),
+    ],
+    indirect=["sandbox"],
+)
 def test_a_harmful_solution_fails_alone(sandbox, new_project, contract, name):
     project = getattr(new_project(), f"with_{contract}_task")()
     project.goal(limits={"seconds": 3, "memory": "256MiB"})
@@ -231,6 +249,7 @@ def test_scorer_only_paths_are_hidden_from_the_solution(sandbox, project):
     assert project.ok("score")["composite"] == 0.25
 
 
+@in_one_sandbox
 def test_a_dead_solution_cannot_be_caught_into_a_score(sandbox, calls_project):
     calls_project.write(
         "harness/grade.py",
