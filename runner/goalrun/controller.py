@@ -33,10 +33,9 @@ def controlling(campaign: Campaign) -> Iterator["Controller"]:
         campaign.state.mkdir(exist_ok=True)
         (campaign.state / ".gitignore").write_text("*\n")
         # An empty one, left by a kill, would lose a moved folder its jobs.
-        if not (note := campaign.state / "home").exists() or note.read_bytes() != bytes(
-            campaign.home
-        ):
-            write_atomically(note, bytes(campaign.home))
+        note, home = campaign.state / "home", bytes(campaign.home)
+        if not note.exists() or note.read_bytes() != home:
+            write_atomically(note, home)
         derived, interrupted = Derived(campaign), False
         try:
             with contextlib.ExitStack() as resources:

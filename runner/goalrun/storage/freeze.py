@@ -227,8 +227,9 @@ class Freezer:
         self._holds.close()
 
     def save_checksums(self) -> None:
-        self._checksums.save()
-        self._seals.save()
+        with contextlib.suppress(OSError):  # a cache must not fail a command that is done
+            self._checksums.save()
+            self._seals.save()
 
     def _scan(self, paths: Iterable[str]) -> Manifest:
         sealed = self._checksums.of_tree(self._vault.splits)
