@@ -128,6 +128,8 @@ class Worker:
             with theirs:
                 socket.send_fds(link, [b"."], [theirs.fileno()])
             return ours
+        except (IndexError, ConnectionError):
+            sys.exit("the sandbox on the other side of the wall has gone.")
         finally:
             link.detach()
 
