@@ -20,15 +20,23 @@ QUIETLY = {"goalrun.yaml": "mlflow: false\nworkers: 1\n"}
 SANDBOXES = ("docker", "bubblewrap")
 
 
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def environment(root, **more):
+    return os.environ | {"GOALRUN_VAULT": str(root.parent / "vault"), **more}
+
+
 @contextlib.contextmanager
 def scratch_campaign(files=None):
     """With a vault of its own. Without `files`, it is a copy of the default campaign."""
     with tempfile.TemporaryDirectory() as base:
         root = Path(base, "campaign")
         root.mkdir()
-        for name, text in (files or {}).items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        write_files(root, files or {})
         for name in () if files else ("goal.md", "spec.md", "harness", "eval", "solution"):
             source = REPOSITORY / name
             (shutil.copytree if source.is_dir() else shutil.copy)(source, root / name)
@@ -47,11 +55,17 @@ def goalrun(root, *words, expected=1, through=None):
         *map(str, words),
         "--json",
     ]
-    vault = {"GOALRUN_VAULT": str(root.parent / "vault")}
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, env=os.environ | vault)
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, env=environment(root))
     if done.returncode not in (0, expected):
         sys.exit(done.stderr)
     return json.loads(done.stdout), time.perf_counter() - began
+
+
+def seconds_of(root, word):
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "goalrun", word]
+    subprocess.run(command, cwd=root, env=environment(root), capture_output=True, check=True)
+    return time.perf_counter() - began
 
 
 def events_of(root, offset=0):

@@ -27,7 +27,8 @@ POINTS = [(x / 4, math.sin(x) + x / 3) for x in range(1, 7)]
 
 def score(solution):
     errors = [min(9.0, abs(float(solution.f(x)) - y)) for x, y in POINTS]
-    return {"categories": {"worst": -max(errors)}, "composite": -sum(errors) / len(errors)}
+    # Rounded, so that ever longer expressions do not go on gaining.
+    return {"categories": {"worst": -max(errors)}, "composite": -round(sum(errors) / 6, 2)}
 """
 FILES = {
     "goal.md": "---\nscore: harness/grade.py:score\n---\n\n# Goal\n\nFit the curve.\n",
