@@ -8,6 +8,7 @@ import sys
 from random import Random
 
 from goalrun.probe.probing import point_of
+from goalrun.records.parts import Scatter
 from goalrun.rules.noise import is_real_gain
 from goalrun.rules.spiral import assess
 from goalrun.scoring.score_line import Score
@@ -85,14 +86,14 @@ def share_stopped(campaign, seeds, within=CYCLES):
 
 def keeps(random, gain):
     """Of 50 noisy proposals, each truly `gain` standard deviations better: keeps, and runs."""
-    truth, recorded, comparisons, kept, runs = 0.0, random.gauss(0, 0.5**0.5), [], 0, CYCLES
+    truth, recorded, comparisons, kept, runs = 0.0, random.gauss(0, 0.5**0.5), Scatter(), 0, CYCLES
     for _ in range(CYCLES):
         if random.gauss(truth + gain, 1) > recorded:
             ours = [random.gauss(truth + gain, 1) for _ in range(PAIRS)]
             gains = [score - random.gauss(truth, 1) for score in ours]
             if is_real_gain(gains, comparisons):
                 truth, recorded, kept = truth + gain, statistics.fmean(ours), kept + 1
-            comparisons.append(gains)
+            comparisons = comparisons.including(gains)
             runs += 2 * PAIRS
     return kept, runs
 

@@ -16,6 +16,7 @@ from goalrun.records.parts import (
     ModelCall,
     RelayedCalls,
     Reportable,
+    Scatter,
     Totals,
     Trial,
 )
@@ -66,7 +67,7 @@ class History(Struct, dict=True, eq=False):
     filed: Paged[bytes] = field(default_factory=Paged)  # trials by solution and by form
     fine_moves: tuple[int, int] = (0, 0)  # this epoch's: those that moved the score, and the others
     notes: str = ""  # the reflector's, in this epoch
-    comparisons: list[tuple[float, ...]] = []  # this epoch's noisy ones
+    comparisons: Scatter = Scatter()  # this epoch's noisy ones
     verdicts: list[events.Judged] = []
     stopped: events.Stopped | None = None
     milestones: list[Milestone] = []
@@ -338,7 +339,7 @@ class History(Struct, dict=True, eq=False):
         cycle.best, cycle.kept = trial.number, True
         self.first_cycles[event.epoch], self.checked_out = number, trial.number
         self._close(cycle, time, event.seconds)
-        self.comparisons, self.fine_moves, self.notes = [], (0, 0), ""
+        self.comparisons, self.fine_moves, self.notes = Scatter(), (0, 0), ""
         self.declined = self.stopped = None
         self.checkout_due = self.checkout_began = False
 
@@ -399,7 +400,8 @@ class History(Struct, dict=True, eq=False):
             cycle.after.status, cycle.after.probe = "kept", event.probe
         self.fine_moves = self._fine_moves_with(cycle.trials)
         self.notes = (cycle.reflection and cycle.reflection.notes) or self.notes
-        self.comparisons += [trial.gains for trial in cycle.trials if trial.gains]
+        for gains in (trial.gains for trial in cycle.trials if trial.gains):
+            self.comparisons = self.comparisons.including(gains)
         self._close(cycle, time, event.seconds)
         self.stopped = None  # only a run told to ignore a stop gets here
         self.open_cycle, self.replies, self.checkout_due = None, {}, True

@@ -1,5 +1,7 @@
 """What a history is made of."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -78,6 +80,18 @@ class Totals(Struct, array_like=True, frozen=True):
     dollars: float = 0
     model_calls: int = 0
     relayed: int = 0
+
+
+class Scatter(Struct, frozen=True):
+    """Of the gains in several comparisons, each about its own mean."""
+
+    squares: float = 0
+    freedom: int = 0
+
+    def including(self, gains: Sequence[float]) -> "Scatter":
+        mean = math.fsum(gains) / len(gains)
+        squares = math.fsum((it - mean) ** 2 for it in gains)
+        return Scatter(self.squares + squares, self.freedom + len(gains) - 1)
 
 
 class Cycle(_Part, dict=True):

@@ -4,22 +4,22 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from goalrun.records.parts import Scatter
 from goalrun.scoring.score_line import Score
 
 # The chance that one useless change is kept, once it has passed the first screening.
 _FALSE_KEEP = 0.01
 
 
-def is_real_gain(gains: Sequence[float], earlier: Sequence[Sequence[float]]) -> bool:
-    """A one-sided t-test on paired runs. `earlier` holds the epoch's other comparisons.
+def is_real_gain(gains: Sequence[float], earlier: Scatter) -> bool:
+    """A one-sided t-test on paired runs. `earlier` is from the epoch's other comparisons.
 
     They steady the estimate of the noise, but never lower it: a noisier solution gains nothing.
     """
     from scipy.special import stdtrit
 
-    samples = [gains, *earlier]
-    freedom = sum(len(sample) - 1 for sample in samples)
-    pooled = sum(statistics.variance(it) * (len(it) - 1) for it in samples) / freedom
+    both = earlier.including(gains)
+    freedom, pooled = both.freedom, both.squares / both.freedom
     error = math.sqrt(max(pooled, statistics.variance(gains)) / len(gains))
     return statistics.fmean(gains) > float(stdtrit(freedom, 1 - _FALSE_KEEP)) * error
 

@@ -4,9 +4,10 @@ Three rises in a row happen in most honest campaigns, so a rise must also be lar
 noise. benchmarks/simulate_rules.py measures the false stops and the catches of these constants.
 """
 
+import heapq
 import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from goalrun.records.events import WORST_GAP, Flag
@@ -77,6 +78,24 @@ def _relapses(points: Sequence[Point], cap: float | None) -> int:
     )
 
 
+def _scatters(steps: Sequence[float]) -> Iterator[float]:
+    """Of each longer run of steps about its median, so that a steady rise is not taken for noise."""
+    lower: list[float] = []  # heaps of the two halves, this one negated
+    upper: list[float] = []
+    difference = 0.0  # between their sums, which is the distance from the median
+    for count, step in enumerate(steps, 1):
+        if count % 2:
+            moved = heapq.heappushpop(upper, step)
+            heapq.heappush(lower, -moved)
+            difference += step - 2 * moved
+        else:
+            moved = -heapq.heappushpop(lower, -step)
+            heapq.heappush(upper, moved)
+            difference += 2 * moved - step
+        median = -lower[0] * (count % 2)  # itself in neither half
+        yield (difference + median) / (count - 1) / 1.13 if count > 1 else 0
+
+
 class _Series:
     def __init__(self, points: Sequence[Point]) -> None:
         self._points = points
@@ -87,19 +106,15 @@ class _Series:
         for point in points:
             failed = point.gap == WORST_GAP
             self.gaps.append(max(self.gaps, default=0) + scale if failed else point.gap)
-        self._steps = [
+        steps = [
             0 if WORST_GAP in (before.gap, after.gap) else after.gap - before.gap
             for before, after in itertools.pairwise(points)
         ]
+        self._scatters = [0, *_scatters(steps)]
 
     def noise(self, at: int, scatter_until: int | None = None) -> float:
         """From the cases at that point, or from the scatter of the gaps up to it."""
-        steps = self._steps[: at if scatter_until is None else scatter_until]
-        scatter = 0.0
-        if len(steps) >= 2:
-            # About the usual step, so that a steady rise is not taken for noise.
-            usual = statistics.median(steps)
-            scatter = sum(abs(step - usual) for step in steps) / (len(steps) - 1) / 1.13
+        scatter = self._scatters[at if scatter_until is None else scatter_until]
         return max(scatter, self._points[at].error or 0, self._rounding)
 
     def rose_steeply(self, at: int, cycles: int) -> bool:
