@@ -95,6 +95,16 @@ def test_the_published_rows_are_reused_only_while_they_are_untouched(long, monke
     assert long.sql(TRIALS) == after
 
 
+def test_a_started_goal_is_parsed_once_and_again_when_it_changes(calls_project, monkeypatch):
+    first = calls_project.goal("## Stop conditions\n\n- Stop after 7 cycles.").ok("check")
+    calls_project.ok("start")
+    with monkeypatch.context() as unparsed:
+        unparsed.setattr("goalrun.goal.parse.parse_goal", None)
+        assert calls_project.ok("check") == first and first["budget"]["cycles"] == 7
+    calls_project.write("goal.md", calls_project.read("goal.md").replace("7", "8"))
+    assert calls_project.ok("check")["budget"]["cycles"] == 8
+
+
 def test_versions_stored_as_differences_come_back_whole(tmp_path):
     def version(number):
         lines = (f"value_{it} = {it * 7919 % 1000}\n" for it in (*range(200), number))

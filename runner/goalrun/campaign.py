@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from goalrun.errors import UsageError
+from goalrun.goal.memo import GoalMemo
 from goalrun.goal.model import Goal
 from goalrun.jobs.folder import Jobs
 from goalrun.records.archive import Archive
@@ -51,6 +52,7 @@ class Campaign:
         self.journal = Journal(self.state / "journal.jsonl")
         self.history = History()
         self.snapshot = lru_cache(maxsize=64)(self._load_snapshot)
+        self.goal_memo = GoalMemo(self.vault.checkout / "goal.json")
         self._archive = Archive(self.vault.checkout / "history.sqlite")
         if with_history or not self.vault.id:  # the journal has the ID too
             self._skip_what_is_archived()
@@ -64,7 +66,7 @@ class Campaign:
     def goal(self) -> Goal:
         from goalrun.goal.load import check_paths, load_goal
 
-        goal = load_goal(self.root)
+        goal = load_goal(self.root, self.goal_memo.parse)
         check_paths(self.root, goal)
         return goal
 

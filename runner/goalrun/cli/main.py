@@ -84,6 +84,8 @@ def main() -> NoReturn:
     except BrokenPipeError:  # as in `goalrun check | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE
+    if sys.argv[1:2] in (["check"], ["status"]):
+        gc.freeze()  # they have nothing to close, and the last collection is a tenth of their time
     sys.exit(status)
 
 

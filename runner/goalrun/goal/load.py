@@ -1,13 +1,14 @@
 """The goal of a campaign's folder, checked against the files that it names."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from goalrun.errors import UsageError
+from goalrun.goal.memo import parse_afresh
 from goalrun.goal.model import Goal, Packages
-from goalrun.goal.parse import parse_goal
 from goalrun.storage.freeze import ALWAYS_FROZEN
 from goalrun.storage.trees import is_within
 from goalrun.text import read_document
@@ -49,10 +50,10 @@ def unmet_needs(goal: Goal) -> list[str]:
     return needs
 
 
-def load_goal(root: Path) -> Goal:
+def load_goal(root: Path, parse: Callable[[str], Goal] = parse_afresh) -> Goal:
     if not (root / "goal.md").is_file():
         raise UsageError(f"There is no goal.md in {root}. Go to a campaign's folder.")
-    return _with_requirements(root, parse_goal(read_document(root / "goal.md", MAX_GOAL)))
+    return _with_requirements(root, parse(read_document(root / "goal.md", MAX_GOAL)))
 
 
 def _with_requirements(root: Path, goal: Goal) -> Goal:

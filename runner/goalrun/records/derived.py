@@ -1,5 +1,6 @@
 """Keeps LOG.md, the elites, the branch, DuckDB and MLflow following the journal. None can fail a cycle."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -47,6 +48,8 @@ class Derived:
     def close(self, wait: bool) -> None:
         try:
             self.update(finally_=True)
+            with contextlib.suppress(OSError):  # it only saves time
+                self._campaign.goal_memo.save()
         finally:
             if self._exporter:
                 self._exporter.close(wait and self._campaign.history.started)

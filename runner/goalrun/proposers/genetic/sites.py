@@ -110,7 +110,7 @@ def _known_at(
 
 
 @lru_cache(maxsize=8)
-def _terms(function: ast.AST) -> list[tuple[ast.expr, set[str]]]:
+def _terms(function: ast.AST) -> list[tuple[ast.expr, frozenset[str]]]:
     distinct = {ast.unparse(it): it for it in _small_terms(nodes_of(function))}
     return [(it, names_in(it)) for it in distinct.values()]
 
