@@ -66,6 +66,9 @@ bench: setup
 	$(BIN)/python benchmarks/warm_trial.py
 	$(BIN)/python benchmarks/default_campaign.py
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/large_eval.py
+	$(BIN)/python benchmarks/long_history.py
 	$(BIN)/python benchmarks/simulate_rules.py
 
 # DATA is a folder with the published bin-packing instances: see docs/benchmarks.md.
