@@ -186,7 +186,7 @@ def test_light_commands_import_no_heavy_library(project):
     project.ok("start")
     script = (
         "import sys; from goalrun.cli.main import run; run(['--version']); run(['status']); "
-        "run(['check']); print({'mlflow', 'openai', 'docker', 'duckdb', 'numpy'} & set(sys.modules))"
+        "run(['check']); print({'mlflow', 'urllib3', 'docker', 'duckdb', 'numpy'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=project.root, text=True)
     assert printed.startswith(f"goalrun {__version__}") and printed.endswith("set()\n")

@@ -1,9 +1,13 @@
 """The model proposer, against a scripted server on loopback."""
 
+import base64
+import json
 import socket
+import ssl
+import subprocess
 
 import pytest
-from support.model_server import Answer, fails, says
+from support.model_server import Answer, ModelServer, fails, says
 from support.project import MARKER, calls_solution, wait_for
 
 PLAIN = "memory: recent\ntuning: false\nsearch: local\n"
@@ -181,3 +185,40 @@ def test_usage_is_estimated_when_the_server_gives_none(project, server):
     server.script = [says("```python\ndef square(x):\n    return x * x\n```", usage=False)]
     project.ok("cycle", *MODEL)
     assert project.sql("SELECT estimated, prompt_tokens > 100 FROM model_calls") == [(True, True)]
+
+
+def test_a_proxy_is_used_unless_the_server_is_exempt(project, server, monkeypatch):
+    server.script = [edit("x * x")]
+    with ModelServer() as proxy:
+        proxy.script = [edit("1 / 0")]
+        monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:p%40ss@"))
+        monkeypatch.setenv("no_proxy", "elsewhere")
+        assert (
+            json.loads(project.spawn("cycle", "--json", *MODEL).communicate()[0])["status"]
+            == "failed"
+        )
+        ((path, headers),) = proxy.envelopes
+        assert path == f"{server.url}/chat/completions"
+        assert headers["proxy-authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert project.ok("cycle", *MODEL)["status"] == "kept"
+
+
+def test_the_key_goes_only_to_a_server_whose_certificate_is_trusted(project, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    words = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*words.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    server = ModelServer()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.script = [edit("x * x")]
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("http", "https"))
+    with server:
+        assert "certificate" in project.error(5, "cycle", *MODEL) and not server.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (
+            json.loads(project.spawn("cycle", "--json", *MODEL).communicate()[0])["status"]
+            == "kept"
+        )

@@ -1,6 +1,7 @@
 """Strategies, tuning, repeatability, and a person's edit in the middle of a run."""
 
 import json
+import random
 import signal
 import threading
 from collections import Counter
@@ -194,6 +195,26 @@ def test_calls_are_in_flight_together_and_an_outage_loses_none_that_were_paid_fo
     server.script = [by_prompt]
     project.ok("cycle", *flags)
     assert (len(server.requests), project.ok("status")["trials"]) == (5, 4)
+
+
+def test_a_long_cycle_builds_on_its_own_trials_whatever_the_timing(new_project, server):
+    def unevenly(request):
+        threading.Event().wait(random.random() / 30)
+        return by_prompt(request)
+
+    flags = ("--model", "m", "--in-flight", 2, "--batch", 48, "--memory", "none", "--no-tuning")
+    steady, broken = formula(new_project("steady")), formula(new_project("broken"))
+    server.script = [by_prompt]
+    steady.ok("cycle", *flags)
+    server.script = [*[unevenly] * 38, fails(401), unevenly]
+    broken.error(5, "cycle", *flags)
+    broken.ok("cycle", *flags, "--workers", 1)
+    query = "SELECT parent, solution_hash, composite FROM trials WHERE trial > 0 ORDER BY trial"
+    history = steady.sql(query)
+    assert broken.sql(query) == history
+    parents = [it[0] for it in history]
+    assert set(parents[:32]) == {0} and 0 < max(parents[32:]) <= 32 - 8
+    assert broken.ok("replay")["ok"]
 
 
 def test_calls_in_flight_cannot_pass_the_token_cap_together(new_project, server):

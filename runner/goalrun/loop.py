@@ -4,6 +4,7 @@ Each step records its result and skips what the journal already holds, so resumi
 cycle is the same code as starting one.
 """
 
+import queue
 import time
 from collections import deque
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from random import Random
 
-from goalrun.background import in_background
+from goalrun.background import Crew
 from goalrun.brief import brief_for
 from goalrun.controller import Controller
 from goalrun.deciding import decide
@@ -27,12 +28,11 @@ from goalrun.proposers.base import (
     Proposer,
 )
 from goalrun.records import events
-from goalrun.records.history import BY_HAND, HANDED_IN, Cycle, Trial
+from goalrun.records.history import Cycle, Trial
 from goalrun.rules.repetition import REPEATS, is_repeated
 from goalrun.search.base import Pick
-from goalrun.search.population import Population
+from goalrun.search.picks import Picks, lag_for
 from goalrun.search.schedule import next_strategy
-from goalrun.search.strategies import STRATEGIES
 from goalrun.storage.snapshots import Snapshot
 from goalrun.trialling import Trials
 
@@ -73,6 +73,7 @@ class Loop:
                 tuning=proposer.searches and settings.tuning and not campaign.goal.is_costly,
                 most_trials=most_trials,
                 black_box=settings.black_box,
+                lag=lag_for(proposer.at_once),
                 confirmed=settings.confirm or "keep" in campaign.goal.confirm,
             )
         )
@@ -127,25 +128,35 @@ class Loop:
 
     def _propose(self, cycle: Cycle, proposer: Proposer, trials: Trials) -> None:
         """Several proposals may be on their way at once. They become trials in their own order."""
-        waiting = deque(list(enumerate(self._picks(cycle)))[len(cycle.trials) :])
+        slot, picks = len(cycle.trials), Picks(self._history, cycle, trials.settle)
         coming: deque[tuple[Pick, Future[Proposal | NoProposal]]] = deque()
-        try:
-            while waiting or coming:
-                busy = [future for _, future in coming if not future.done()]
-                if coming and coming[0][1].done():
-                    pick, future = coming.popleft()
-                    self._refuse_if_repeated(cycle, proposal := future.result())
-                    trials.add(proposal, pick.parent.number)
-                elif waiting and len(busy) < proposer.at_once:
-                    slot, pick = waiting.popleft()
-                    ask = partial(proposer.propose, self._plan(cycle, slot, pick, trials))
-                    coming.append((pick, in_background(ask, proposer.at_once > 1)))
-                else:
-                    wait(busy, return_when="FIRST_COMPLETED")
-        except Exception as error:
-            wait([future for _, future in coming])  # what has been paid for is recorded
-            if not (isinstance(error, BudgetSpentError | DeclinedError) and cycle.trials):
-                raise
+        arrivals, busy = queue.SimpleQueue[Future[Proposal | NoProposal]](), 0
+        with Crew(proposer.at_once) as crew:
+            try:
+                while slot < cycle.began.size or coming:
+                    may_ask = busy < proposer.at_once and picks.is_ready(slot)
+                    has_come = coming and coming[0][1].done()
+                    # One at a time, a proposer may rely on its last proposal being on record.
+                    if may_ask and (proposer.at_once > 1 or not coming):
+                        pick = picks[slot]
+                        future = crew.submit(
+                            partial(proposer.propose, self._plan(cycle, slot, pick, trials))
+                        )
+                        future.add_done_callback(arrivals.put)
+                        coming.append((pick, future))
+                        slot, busy = slot + 1, busy + 1
+                    elif has_come and arrivals.empty():
+                        pick, future = coming.popleft()
+                        self._refuse_if_repeated(cycle, proposal := future.result())
+                        trials.add(proposal, pick.parent.number)
+                    else:
+                        busy -= 1
+                        if arrivals.get().exception():
+                            slot = cycle.began.size  # nothing after it could become a trial
+            except Exception as error:
+                wait([future for _, future in coming])  # what has been paid for is recorded
+                if not (isinstance(error, BudgetSpentError | DeclinedError) and cycle.trials):
+                    raise
 
     def _refuse_if_repeated(self, cycle: Cycle, proposal: Proposal | NoProposal) -> None:
         is_checked = self._campaign.goal.is_long and cycle.began.sandboxed
@@ -156,13 +167,6 @@ class Loop:
                     "wait",
                     f"the same plan has made no progress in {REPEATS} cycles: {proposal.hypothesis}",
                 )
-
-    def _picks(self, cycle: Cycle) -> list[Pick]:
-        began = cycle.began
-        if began.strategy in (BY_HAND, HANDED_IN):
-            return [Pick(self._history.in_tree or cycle.before)]
-        random = Random(f"{began.seed}.{cycle.number}")
-        return STRATEGIES[began.strategy](Population(self._history), random, began.size)
 
     def _plan(self, cycle: Cycle, slot: int, pick: Pick, trials: Trials) -> Plan:
         campaign, name = self._campaign, f"{cycle.began.seed}.{cycle.number}.{slot}"

@@ -83,6 +83,15 @@ class Trials:
         self.drain()
         return trials
 
+    def settle(self, count: int) -> None:
+        """Waits for the results of the cycle's first trials."""
+        while (
+            count
+            and self._in_flight
+            and self._in_flight[0][0].number <= self._cycle.trials[count - 1].number
+        ):
+            self._collect()
+
     def drain(self) -> None:
         while self._in_flight:
             self._collect()

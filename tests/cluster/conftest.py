@@ -7,7 +7,10 @@ from users import Gate, UsersProject  # noqa: E402
 
 @pytest.fixture
 def new_project(cluster, isolated):
-    return lambda on=cluster.on: UsersProject(on)
+    made = []
+    yield lambda on=cluster.on: made.append(UsersProject(on)) or made[-1]
+    for command in (it for project in made for it in project.commands):
+        command.kill()  # one that a failed test has left would hold a node
 
 
 @pytest.fixture

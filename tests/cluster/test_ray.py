@@ -6,7 +6,6 @@ import services
 from conformance import *
 from everywhere import *
 from on_nodes import *
-from support.project import calls_solution
 
 CANNOT_SANDBOX = "/usr/bin/bwrap", "echo bwrap: no new namespace >&2; exit 1"
 
@@ -19,7 +18,7 @@ def cluster():
 def test_a_node_that_joins_during_a_run_is_given_trials(cluster, calls_project, gate):
     late = cluster.hosts[1]
     late.power_off()
-    calls_project.edit(calls_solution())
+    calls_project.goal(limits={"seconds": 600})
     calls_project.write("harness/grade.py", gate.code + calls_project.read("harness/grade.py"))
     assert gate.let_through(calls_project.spawn("start")).code == 0
     running = calls_project.spawn("run", "--batch", 6, "--trials", 6, "--no-tuning")

@@ -19,14 +19,14 @@ class UsersProject(Project):
     def __init__(self, on):
         os.environ["GOALRUN_VAULT"] = str(CONTROLLER / "vault")
         super().__init__(Path(tempfile.mkdtemp(dir=CONTROLLER)))
-        self.variables = {"GOALRUN_ON": on}
+        self.variables, self.commands = {"GOALRUN_ON": on}, []
 
     def spawn(self, *words):
         hand_over(self.base)
         own = {
             name: it for name, it in os.environ.items() if name.startswith(("GOALRUN", "OPENAI"))
         }
-        return subprocess.Popen(
+        running = subprocess.Popen(
             [sys.executable, "-m", "goalrun", *map(str, words)],
             cwd=self.root,
             stdin=subprocess.DEVNULL,
@@ -39,6 +39,8 @@ class UsersProject(Project):
             extra_groups=[os.stat("/var/run/docker.sock").st_gid],
             start_new_session=True,
         )
+        self.commands.append(running)
+        return running
 
     def goalrun(self, *words):
         running = self.spawn(*words)

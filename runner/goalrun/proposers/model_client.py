@@ -5,25 +5,19 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import httpx2
 import msgspec
-import openai
 
-from goalrun.background import in_background
 from goalrun.endpoint import (
     Endpoint,
     OutageError,
-    is_about_the_key,
-    is_outage,
     not_found,
     not_working,
-    seconds_asked,
 )
 from goalrun.errors import EnvironmentFaultError, UsageError
-from goalrun.text import one_line
+from goalrun.relay.upstream import RefusedRequestError, TooLongError, answer_to
 
 log = logging.getLogger(__name__)
 
@@ -73,47 +67,12 @@ class Completion(msgspec.Struct):
         return self.choices[0].finish_reason in ("length", "content_filter")
 
 
-class _Bounded(httpx2.SyncByteStream):
-    """Stops reading at the limit: an answer can be endless."""
-
-    def __init__(self, response: httpx2.Response) -> None:
-        assert isinstance(response.stream, httpx2.SyncByteStream)
-        self._stream, response.stream = response.stream, self
-
-    def __iter__(self) -> Iterator[bytes]:
-        size = 0
-        for piece in self._stream:
-            _check_size(size := size + len(piece))
-            yield piece
-
-    def close(self) -> None:
-        self._stream.close()
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_REPLY_BYTES:
-        raise EnvironmentFaultError(
-            f"The model's answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB. No trial was "
-            "counted. Lower `reply_tokens`, or check the base URL."
-        )
-
-
 class ModelClient:
     def __init__(self, endpoint: Endpoint, wait: Callable[[float], None]) -> None:
         model = endpoint.model
         self._endpoint = endpoint
-        self._key = endpoint.key
-        self._name = model.name
         self._adapting = threading.Lock()
         self._wait = wait
-        # The client's own retries would resend a slow request without our knowing.
-        self._client = openai.OpenAI(
-            api_key=self._key or "none",
-            base_url=endpoint.url,
-            max_retries=0,
-            timeout=openai.Timeout(endpoint.reply_seconds, connect=10),
-            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_Bounded]}),
-        )
         self._limit_names = ["max_completion_tokens", "max_tokens"]
         self._limit = endpoint.reply_tokens
         self._options = {} if model.temperature is None else {"temperature": model.temperature}
@@ -124,10 +83,12 @@ class ModelClient:
             parameters = self._parameters(most_tokens)
             try:
                 return self._call(messages, parameters)
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            except RefusedRequestError as error:
+                if error.status not in (400, 422):
+                    raise not_found(error.status, error.said) from None
                 with self._adapting:
                     if parameters == self._parameters(most_tokens):  # or another call has adapted
-                        self._adapt(self._said(error), most_tokens)
+                        self._adapt(error.said, most_tokens)
             except OutageError as error:
                 give_up = give_up or time.monotonic() + self._endpoint.outage_seconds
                 wait = max(next(pauses), error.retry_after)
@@ -140,41 +101,22 @@ class ModelClient:
         return {**self._options, self._limit_names[0]: min(self._limit, most_tokens)}
 
     def _call(self, messages: Messages, parameters: dict[str, Any]) -> Completion:
-        body = {"model": self._name, "messages": messages, **parameters}
+        body = {"model": self._endpoint.model.name, "messages": messages, **parameters}
         try:
-            # A deadline for the whole call: the client's timeout starts again with every byte.
-            raw = in_background(lambda: self._post(body)).result(self._endpoint.reply_seconds)
-            completion = msgspec.convert(json.loads(raw), Completion)
-        except (openai.BadRequestError, openai.UnprocessableEntityError):
-            raise
-        except openai.APIStatusError as error:
-            raise self._fault(error) from None
-        except TimeoutError:
-            raise OutageError(f"no reply within {self._endpoint.reply_seconds:g} s") from None
-        except openai.APIConnectionError as error:
-            if isinstance(error.__cause__, EnvironmentFaultError):
-                raise error.__cause__ from None
-            raise OutageError(one_line(str(error.__cause__ or error))) from None
-        except (ValueError, RecursionError, msgspec.ValidationError):
+            with answer_to(
+                self._endpoint, "/chat/completions", body, {}, MAX_REPLY_BYTES
+            ) as answer:
+                completion = msgspec.convert(json.loads(b"".join(answer[1])), Completion)
+        except TooLongError:
+            raise EnvironmentFaultError(
+                f"The model's answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB. No trial was "
+                "counted. Lower `reply_tokens`, or check the base URL."
+            ) from None
+        except (ValueError, RecursionError):
             raise OutageError("its answer is not a chat completion; check the base URL") from None
         if not completion.choices:
             raise OutageError("its answer holds no choices")
         return completion
-
-    def _post(self, body: dict[str, Any]) -> bytes:
-        # Raw, because the client passes a malformed answer through unchecked.
-        raw = self._client.post("/chat/completions", body=body, cast_to=bytes)
-        _check_size(len(raw))  # it may have been compressed
-        return raw
-
-    def _fault(self, error: openai.APIStatusError) -> Exception:
-        status, said = error.status_code, self._said(error)
-        if is_about_the_key(status, f"{error.code} {said}"):
-            return self._endpoint.refused_key(status, said)
-        if is_outage(status):
-            asked = seconds_asked(error.response.headers.get("retry-after", ""))
-            return OutageError(f"{status}: {said}", asked)
-        return not_found(status, said)
 
     def _adapt(self, complaint: str, most_tokens: int) -> None:
         """Changes what the server objects to, for this call and all later ones."""
@@ -194,8 +136,3 @@ class ModelClient:
                 f"The model's server rejected the request: {complaint}. No trial was counted. "
                 "If the prompt is too long, use a model with a larger context."
             )
-
-    def _said(self, error: openai.APIStatusError) -> str:
-        return one_line(
-            error.message.replace(self._key, "***") if self._key else error.message, 400
-        )

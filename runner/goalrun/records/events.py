@@ -92,6 +92,7 @@ class CycleBegan(_Event, frozen=True):
     most_trials: int | None = None
     confirmed: bool = False  # a person must approve what it keeps
     black_box: bool = False
+    lag: int = 0  # if set, a proposal's parent may be one of this cycle's from that many before
 
 
 class ModelReplied(_Event, frozen=True):

@@ -1,7 +1,6 @@
 """The controller's end of the conversation with a worker, whatever carries the bytes."""
 
 import contextlib
-import dataclasses
 import io
 import os
 import socket
@@ -106,7 +105,7 @@ class WarmSandbox:
 
     def begin(self, job: Job) -> None:
         with self._guard():
-            self._send(dataclasses.asdict(job), job.seconds + _GRACE_SECONDS)
+            self._send(job, job.seconds + _GRACE_SECONDS)
 
     def finish(self, out: Path | None = None) -> Outcome:
         with self._taking_requests() as take:

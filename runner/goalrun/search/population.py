@@ -1,6 +1,7 @@
 """The trials that a search may start from. A strategy sees only their order.
 
-Only ended cycles are read, so that a resumed cycle makes the same choices.
+Only ended cycles and the first `settled` trials of the open one are read, so that the choices depend
+neither on timing nor on a resume.
 """
 
 from collections import Counter
@@ -17,10 +18,14 @@ _COST_OF_A_NODE = 0.001  # of the gain since the baseline
 
 
 class Population:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, settled: int = 0) -> None:
         self.baseline, self.incumbent = history.baseline, history.incumbent
         self.latest = history.cycles[-1].trials[-1]
-        last = self.latest.number
+        last = (
+            history.open_cycle.trials[settled - 1].number
+            if history.open_cycle and settled
+            else self.latest.number
+        )
         recent = history.trials[max(self.baseline.number, last - _RECENT_TRIALS) : last + 1]
         cycles = history.cycles[-_RECENT_CYCLES:]
         kept = [it.after for it in cycles if it.epoch == self.baseline.epoch]
