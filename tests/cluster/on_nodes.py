@@ -3,6 +3,7 @@
 import contextlib
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,9 @@ def outfitted(cluster):
     with contextlib.closing(Stage(WORK / "stages")) as stage:
         fleet = cluster.fleet(Outfitter(software, Needs(), stage, Wanted(), 0))
         with contextlib.closing(fleet):
+            with contextlib.ExitStack() as all_at_once:  # so that the image is saved only once
+                for _ in cluster.hosts:
+                    all_at_once.enter_context(fleet.borrowed(threading.Event()))
             yield fleet, software
 
 
