@@ -27,7 +27,9 @@ class Box:
 
     def sh(self, command, seconds=30):
         self.out = self.stage.folder()
-        self.sandbox.begin(Job("command", command, seconds, collect=True))
+        self.sandbox.begin(
+            Job("command", command, seconds, collect=True, preload=("numpy.random",))
+        )
         return self.sandbox.finish(self.out)
 
     def python(self, source, seconds=30):

@@ -358,3 +358,13 @@ def test_the_scorers_of_two_workers_do_not_share_a_core(calls_project):
         for core in json.loads(it["score"]["feedback"])
     }
     assert len(given) >= min(2, len(os.sched_getaffinity(0)))
+
+
+def test_a_sandbox_preloads_only_what_its_side_names_and_randomness_stays_fresh(project):
+    shows = "print(sorted(it[1:] for it in sys.modules if it[1:] in ('umpy', 'umpy.ra' 'ndom')))\n"
+    draws = shows + "import numpy; print(numpy.random.rand())\n"
+    for before in (shows, draws + "a = 1", draws + "b = a = 2"):
+        project.ok("start")
+        project.attempt(files_solution("x + 1", before=before))
+    plain, first, second = (it["log"].splitlines() for it in project.events("Scored"))
+    assert (plain, first[0]) == (["[]"], "['umpy', 'umpy.random']") and first[1] != second[1]

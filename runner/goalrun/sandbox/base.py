@@ -118,6 +118,7 @@ class Job:
     collect: bool = False
     salvage: bool = False  # collect out/ even after a crash or a limit
     env: Mapping[str, str] = field(default_factory=dict)
+    preload: tuple[str, ...] = ()  # for the worker to import, once, before it forks
 
 
 @dataclass(frozen=True)

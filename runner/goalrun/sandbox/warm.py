@@ -85,7 +85,6 @@ class WarmSandbox:
             "keep_stdout": layout.keep_stdout,
             "keep_stderr": LOG_TAIL,
             "link": link,
-            "preload": ["numpy", "numpy.random", "numpy.ma"],  # the last comes with np.median
             "programs": [f"{PACKAGES_DIR}/bin"] if layout.packages else [],
             "streams_output": bool(layout.on_output),
             "tunnel": bool(layout.outlet),

@@ -25,6 +25,7 @@ from goalrun.sandbox.base import (
 from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
 from goalrun.sandbox.inside.stand_ins import RAISED
 from goalrun.sandbox.stage import Stage
+from goalrun.scoring import preloading
 from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
 from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Outlets, Rig, Watcher
 from goalrun.scoring.score_line import (
@@ -74,6 +75,9 @@ class Wall:
         self._earlier = SolutionSlot(stage.folder(), "earlier", False) if goal.pairwise else None
         self._sandboxes: dict[str, Sandbox] = {}  # by role
         self._interrupted = False
+        given = self._views.others.values()
+        self._wanted_by_harness = preloading.wanted_by_files([self._views.harness, *given])
+        self._wanted_by_shared = preloading.wanted_by_files(self._views.of(goal.shared).values())
 
     def measure(self, task: Task) -> Measurement:
         return self._outlets.around(partial(self._persist, task))
@@ -207,6 +211,19 @@ class Wall:
             name: str(it) for name, it in optional.items() if it
         }
 
+    def _preloads(self, snapshot: Snapshot) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The solution's, and the scorer's. Who knows what a package imports."""
+        packages, anything = self._rig.packages, preloading.EVERYTHING
+        solution = (
+            anything
+            if "solution" in packages
+            else preloading.wanted_by_solution(snapshot) | self._wanted_by_shared
+        )
+        scorer = anything if "scorer" in packages else self._wanted_by_harness
+        if not self._goal.wall:
+            scorer |= solution
+        return preloading.to_preload(solution, scorer), preloading.to_preload(scorer, solution)
+
     def _dry_run(self, command: str, task: Task) -> Measurement | None:
         """What it came to, if it failed."""
         self._watcher.enter(DRY_RUN)
@@ -226,9 +243,8 @@ class Wall:
         self._watcher.enter(RUNNING)
         if goal.run:
             solution, seconds = self._sandboxes["solution"], goal.limits.seconds
-            solution.begin(
-                Job("command", goal.run, seconds, collect=True, salvage=goal.is_long, env=env)
-            )
+            job = Job("command", goal.run, seconds, collect=True, salvage=goal.is_long, env=env)
+            solution.begin(replace(job, preload=self._preloads(task.solution)[0]))
             runs.append(solution.finish(self.out))
             if not runs[-1].ok:
                 return _measured(_failure("its run", runs[-1], goal.limits), runs)
@@ -254,7 +270,12 @@ class Wall:
         self, goal: Goal, snapshot: Snapshot, env: Mapping[str, str], runs: list[Outcome]
     ) -> Score | Failure:
         seconds, scorer = goal.limits.seconds, self._sandboxes["scorer"]
-        job = partial(Job, linked=self._linked, live=bool(goal.serve), port=goal.port, env=env)
+        job, scoring = (
+            partial(
+                Job, linked=self._linked, live=bool(goal.serve), port=goal.port, env=env, preload=it
+            )
+            for it in self._preloads(snapshot)
+        )
         module = None
         if (
             goal.score_function
@@ -265,9 +286,11 @@ class Wall:
         scorer_seconds = seconds + _SCORER_HEAD_ROOM * self._linked
         if goal.score_function:
             path, function = goal.score_function
-            scorer.begin(job("score", path, scorer_seconds, function, module))
+            scorer.begin(scoring("score", path, scorer_seconds, function, module))
         else:
-            scorer.begin(job("host" if self._stand_ins else "command", goal.score, scorer_seconds))
+            scorer.begin(
+                scoring("host" if self._stand_ins else "command", goal.score, scorer_seconds)
+            )
         if not self._linked:
             return self._verdict(scorer.finish())
         solution = self._sandboxes["solution"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import builtins
 import contextlib
 import functools
@@ -11,7 +12,8 @@ import os
 import socket
 import sys
 import traceback
-from types import ModuleType
+import warnings
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from . import wire
@@ -24,16 +26,36 @@ class SolutionError(Exception):
     """The solution raised. A scorer may catch this and mark the case as failed."""
 
 
-def load_module(path: str) -> ModuleType:
+_prepared: dict[str, tuple[ModuleType, list[str], CodeType | None]] = {}
+
+
+def prepare(path: str, is_frozen: bool) -> None:
+    """An empty module, of which each fork gets its own copy. A frozen file is compiled too."""
+    if path in _prepared:
+        return
     folder, name = os.path.split(os.path.splitext(os.path.abspath(path))[0])
     if name == "__init__":
         folder, name = os.path.split(folder)
-    sys.path[:0] = [folder, os.getcwd()]
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    sys.modules.setdefault(name, module)
-    spec.loader.exec_module(module)
+    spec, code = importlib.util.spec_from_file_location(name, path), None
+    assert spec
+    if is_frozen:
+        with contextlib.suppress(Exception), warnings.catch_warnings():  # the job will report it
+            warnings.simplefilter("error")
+            code = _compiled(str(spec.origin))
+    _prepared[path] = importlib.util.module_from_spec(spec), [folder, os.getcwd()], code
+
+
+def _compiled(path: str) -> CodeType:
+    with open(path, "rb", buffering=0) as source:
+        return compile(source.read(), path, "exec", dont_inherit=True)
+
+
+def load_module(path: str) -> ModuleType:
+    prepare(path, is_frozen=False)
+    module, folders, code = _prepared.pop(path)
+    sys.path[:0] = folders
+    sys.modules.setdefault(module.__name__, module)
+    exec(code or _compiled(str(module.__file__)), vars(module))
     return module
 
 
@@ -89,12 +111,10 @@ class _Caller:
     """The scorer's end of the channel. Everything that it reads is untrusted."""
 
     def __init__(self, channel: socket.socket, result_fd: int) -> None:
-        import threading
-
         self._channel = channel
         self._incoming = channel.makefile("rb")
         self._result_fd = result_fd
-        self._turn = threading.Lock()
+        self._turn = _thread.allocate_lock()
         self._exchange(b"")
 
     def ask(self, name: str, how: str, args: Any = None, named: Any = None) -> tuple[str, Any]:
@@ -166,8 +186,8 @@ def score(path: str, function: str, solution: object) -> None:
             caller.blame(f"it raised an exception\n{error.args[0]}")
     else:
         line = scorer(load_module(solution) if isinstance(solution, str) else solution)
-    with open(result_fd, "w", encoding="utf-8") as result:
-        result.write(line if isinstance(line, str) else json.dumps(line, default=_plain))
+    with open(result_fd, "wb") as result:
+        result.write((line if isinstance(line, str) else json.dumps(line, default=_plain)).encode())
 
 
 def _plain(value: Any) -> Any:

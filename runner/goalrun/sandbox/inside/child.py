@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import importlib
 import io
 import os
 import re
@@ -13,15 +14,30 @@ import shlex
 import signal
 import socket
 import sys
-import threading
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import calls, live, remote, stand_ins, upkeep
+from . import calls, upkeep
 
 _SOLUTION_FD = 3  # where a scoring command finds a live solution's stdin and stdout
 _PLAIN_SCRIPT = re.compile(r"python3? +[\w./][\w./-]*\.py( +[\w./=,:@+-]+)*", re.ASCII)
+
+
+def prepare(job: dict[str, Any]) -> None:
+    """In the worker: what many jobs share. None of it comes from a solution's files."""
+    is_plain = job["kind"] in ("answer", "score") or not job["linked"]
+    own = [] if is_plain and not job["live"] else ["live", "remote", "stand_ins"]
+    for name in (*job["preload"], *(f"{__package__}.{it}" for it in own)):
+        _import_once(name)
+    if job["kind"] in ("answer", "score"):
+        calls.prepare(job["target"].strip(), is_frozen=job["kind"] == "score")
+
+
+@functools.cache
+def _import_once(name: str) -> None:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(name)
 
 
 def run(job: dict[str, Any], stdout: int, stderr: int, channel: socket.socket | None) -> NoReturn:
@@ -58,8 +74,12 @@ def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
     os.setsid()
     upkeep.set_dumpable(True)
     # When memory runs out, the kernel should choose the job and not the worker.
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as preference:
-        preference.write("1000")
+    with contextlib.suppress(OSError):
+        preference = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        try:
+            os.write(preference, b"1000")
+        finally:
+            os.close(preference)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if "numpy.random" in sys.modules:
         # Every fork would otherwise draw the same numbers, and luck would seem to repeat.
@@ -67,21 +87,29 @@ def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
 
 
 def _dispatch(job: dict[str, Any], channel: socket.socket | None) -> None:
-    kind, target, port = job["kind"], job["target"].strip(), job["port"]
+    kind, target = job["kind"], job["target"].strip()
+    if kind == "answer" and channel:
+        calls.answer_calls(target, channel)
+    elif kind == "score" and not (channel and job["live"]):
+        calls.score(target, job["function"], channel or job["module"])
+    elif channel:
+        _run_linked(job, target, channel)
+    else:
+        _run_command(target)
+
+
+def _run_linked(job: dict[str, Any], target: str, channel: socket.socket) -> None:
+    from . import live, remote, stand_ins  # late, since they make every fork dearer
+
+    kind, port = job["kind"], job["port"]
     start = functools.partial(_run_command, target)
     if kind == "score":
-        solution = live.RunningSolution(channel, port) if channel and job["live"] else None
-        start = functools.partial(
-            calls.score, target, job["function"], solution or channel or job["module"]
-        )
-    if not channel:
-        start()
-    elif kind == "host":
+        solution = live.RunningSolution(channel, port)
+        start = functools.partial(calls.score, target, job["function"], solution)
+    if kind == "host":
         stand_ins.host(start, _spawn, channel)
     elif kind == "remote":
         remote.serve(channel, _spawn, _run_script)
-    elif kind == "answer":
-        calls.answer_calls(target, channel)
     elif kind == "serve" and port:
         live.serve_port(start, _spawn, channel, port)
     elif kind == "serve":
@@ -133,7 +161,8 @@ def _run_script(words: list[str]) -> None:
 
 def _finalise() -> None:
     """The part of an interpreter's exit that a program can observe; the rest is slow."""
-    threading._shutdown()  # type: ignore[attr-defined]
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
     # The worker froze its own objects, so these are only the job's.
     _flush([found for found in gc.get_objects() if issubclass(type(found), io.IOBase)])

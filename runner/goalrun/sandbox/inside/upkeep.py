@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import io
 import os
 import resource
 import shutil
@@ -12,7 +13,9 @@ import signal
 _PR_SET_DUMPABLE = 4
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _INODE_BYTES = 1024
-_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_CGROUP_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_OOM_COUNTERS = list(filter(os.path.exists, _CGROUP_FILES))
+_LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 
@@ -24,8 +27,8 @@ def set_dumpable(dumpable: bool) -> None:
 
 def _read(path: str) -> str:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read().decode("ascii", "replace")
+        with io.FileIO(path) as file:
+            return file.readall().decode("ascii", "replace")
     except OSError:  # the process has ended, or this kernel has no such file
         return ""
 
@@ -111,9 +114,8 @@ def empty(folders: list[str]) -> None:
 
 def fingerprint(folders: list[str]) -> list[object]:
     """The state that a job could leave behind for the next one."""
-    limits = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
     state: list[object] = [
-        [resource.getrlimit(limit) for limit in limits],
+        list(map(resource.getrlimit, _LIMITS)),
         os.getpriority(os.PRIO_PROCESS, 0),
         os.sched_getscheduler(0),
         os.sched_getaffinity(0),

@@ -11,7 +11,6 @@ from __future__ import annotations
 import base64
 import contextlib
 import gc
-import importlib
 import json
 import mmap
 import os
@@ -134,6 +133,8 @@ class Worker:
             link.detach()
 
     def run(self, job: dict[str, Any]) -> None:
+        child.prepare(job)
+        gc.freeze()  # so that a job's collections and its exit see only its own objects
         channel = self._fresh_channel() if job["linked"] else None
         (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
         streams = {stdout: self.stdout, stderr: self.stderr}
@@ -265,12 +266,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     setup = _next_message()
     os.environ["PATH"] = os.pathsep.join([*setup["programs"], os.environ.get("PATH", os.defpath)])
-    for name in setup["preload"]:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
     worker = Worker(setup)
-    gc.collect()
-    gc.freeze()
     _send({"type": "ready"})
     while True:
         worker.run(_next_message())
