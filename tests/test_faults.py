@@ -1,6 +1,7 @@
 """Each fault waits or exits with a clear message, loses nothing and resumes. soak.py is the long form."""
 
 import shutil
+import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -85,6 +86,15 @@ def test_a_kill_just_after_a_jobs_result_keeps_its_output_and_strands_nothing(pr
     assert not project.goalrun("accept", "--json").json["charged"]
     project.ok("gc")
     assert_nothing_is_left(project)
+
+
+def test_a_job_that_a_kill_kept_from_starting_is_simply_launched(project, monkeypatch):
+    project.goal(dry_run="true")
+    with monkeypatch.context() as broken:  # it fails where a kill would leave the same
+        broken.setattr(sys, "executable", str(project.base / "no-python"))
+        project.error(5, "score")
+    assert len(list(project.vault.glob("checkouts/*/jobs/*/keeper"))) == 1
+    assert project.ok("score")["composite"] == 0.25
 
 
 @pytest.mark.parametrize(("place", "stride"), [("campaign", 3), ("vault", 60)])

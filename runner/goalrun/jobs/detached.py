@@ -87,7 +87,7 @@ class Detached:
     def _find_or_launch(self, job: JobFolder, order: Order, lost: Sequence[Ticket]) -> None:
         """Returns once it has ended."""
         keeper = None
-        if not job.mark.exists():
+        if not job.was_launched:
             keeper = self._launch_in_turn(job, order, lost)
         elif job.state != "lost":
             log.info(
@@ -133,7 +133,7 @@ class Detached:
         has_said = False
         while True:
             with FileLock(self._jobs.path / ".lock"):
-                if job.mark.exists():
+                if job.was_launched:
                     return None  # another command has launched the very same
                 if len(others := self._jobs.running()) < self._at_once:
                     return self._launch(job, order, lost)

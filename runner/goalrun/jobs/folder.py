@@ -83,6 +83,12 @@ class JobFolder:
         )
 
     @property
+    def was_launched(self) -> bool:
+        """Not if its command was killed just before: its keeper would have signed, or complained."""
+        traces = (self.mark, self.path / "errors")
+        return self.state != "lost" or bool(self.ticket or any(tail_of(it, 1) for it in traces))
+
+    @property
     def progress(self) -> Progress | None:
         with contextlib.suppress(FileNotFoundError):
             return vaults.load(self.path / "progress.json", Progress)
