@@ -52,6 +52,7 @@ soak: .venv/dev-installed
 	$(BIN)/python tests/prepare.py
 	$(BIN)/python tests/soak.py $(ARGS)
 	$(BIN)/pytest -m soak tests/test_faults.py
+	FUZZ_SCALE=50 $(BIN)/pytest -m fuzz
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -70,6 +71,7 @@ bench: setup
 	$(BIN)/python benchmarks/large_eval.py
 	$(BIN)/python benchmarks/long_history.py
 	$(BIN)/python benchmarks/simulate_rules.py
+	$(BIN)/python benchmarks/growth.py
 
 # DATA is a folder with the published bin-packing instances: see docs/benchmarks.md.
 bench-discovery: setup

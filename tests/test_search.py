@@ -113,6 +113,12 @@ def test_constants_are_found_with_their_signs_and_written_back(text, values, fil
     )
 
 
+def test_a_file_whose_lines_python_counts_differently_is_not_tuned():
+    for end, values in (("\n", [2.5]), ("\r", [])):
+        solution = Snapshot({"a.py": File(f"{end * 9}{calls_solution('2.5')}".encode())})
+        assert skeleton_of(solution, solution).values == values
+
+
 @pytest.mark.parametrize(
     ("scorer", "reached"), [("score", 1e-6), ("without_cases", 0.01), ("in_steps", 0.25)]
 )
