@@ -20,6 +20,7 @@ def long(calls_project, monkeypatch):
     """Pages so small that a few trials fill many."""
     monkeypatch.setattr(paged, "PAGE", 3)
     monkeypatch.setattr(paged, "_MOST_HELD", 1)
+    monkeypatch.setattr("goalrun.records.journal._SEGMENT", 2000)
     monkeypatch.setattr("goalrun.campaign._ARCHIVE_EVERY", 1)
     monkeypatch.setattr("goalrun.records.results._WORTH_REUSING", 1)
     calls_project.ok("run", "--trials", 20, "--batch", 5, "--no-tuning", "--workers", 1)
@@ -64,6 +65,7 @@ def test_damage_before_the_archived_point_is_reported(long):
     honest = long.journal.read_text()
     for text, expected in [
         (honest.replace("0.25", "0.95", 1), "line 2 has been altered"),
+        ("Scorez".join(honest.rsplit("Scored", 1)), "has been altered"),
         ("".join(honest.splitlines(True)[:9]), "cut short"),
     ]:
         long.journal.write_text(text)

@@ -7,6 +7,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -37,17 +38,24 @@ class Line(msgspec.Struct, frozen=True):
     hash: str
 
 
+class Segment(msgspec.Struct, frozen=True):
+    start: int
+    stop: int
+    digest: bytes
+
+
 class Position(msgspec.Struct, frozen=True):
     """How far a journal has been read and found sound."""
 
     offset: int
     last_offset: int
-    digest: bytes  # of every byte so far
+    segments: list[Segment]  # every byte so far
     skipped: int  # lines before the first of `hashes`
     hashes: bytes
 
 
 _CHUNK = 2**18
+_SEGMENT = 2**23  # bytes; several are hashed at once
 _decode = msgspec.json.Decoder(Entry).decode
 
 
@@ -64,7 +72,8 @@ class Journal:
         self._hashes = bytearray()  # from the last anchor on
         self._skipped = 0
         self._offset = self._last_offset = 0
-        self._digest = hashlib.sha256()
+        self._segments: list[Segment] = []
+        self._digest = hashlib.sha256()  # of what follows them
         self._fd: int | None = None
 
     @property
@@ -73,13 +82,13 @@ class Journal:
 
     @property
     def position(self) -> Position:
-        return Position(
-            self._offset,
-            self._last_offset,
-            self._digest.digest(),
-            self._skipped,
-            bytes(self._hashes),
-        )
+        segments, hashes = [*self._segments, self._last_segment], bytes(self._hashes)
+        return Position(self._offset, self._last_offset, segments, self._skipped, hashes)
+
+    @property
+    def _last_segment(self) -> Segment:
+        start = self._segments[-1].stop if self._segments else 0
+        return Segment(start, self._offset, self._digest.digest())
 
     @property
     def last_line(self) -> Line:
@@ -103,18 +112,12 @@ class Journal:
         """Only if no byte before it has changed. Hashing them is far quicker than reading the lines."""
         if not self.path.exists():
             return False
-        digest, buffer, left = hashlib.sha256(), memoryview(bytearray(_CHUNK)), position.offset
-        with self.path.open("rb", buffering=0) as file:
-            while size := file.readinto(buffer[:left]):
-                digest.update(buffer[:size])
-                left -= size
-        if digest.digest() != position.digest:
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            digests = list(threads.map(self._hashed, position.segments))
+        if [it.digest() for it in digests] != [it.digest for it in position.segments]:
             return False
-        self._offset, self._last_offset, self._digest = (
-            position.offset,
-            position.last_offset,
-            digest,
-        )
+        self._offset, self._last_offset = position.offset, position.last_offset
+        self._segments, self._digest = position.segments[:-1], digests[-1]
         self._skipped, self._hashes = position.skipped, bytearray(position.hashes)
         return True
 
@@ -183,6 +186,15 @@ class Journal:
             ".goalrun/ to begin a new history from the working solution."
         )
 
+    def _hashed(self, segment: Segment) -> "hashlib._Hash":
+        digest, buffer = hashlib.sha256(), memoryview(bytearray(_CHUNK))
+        with self.path.open("rb", buffering=0) as file:
+            left = segment.stop - file.seek(segment.start)
+            while size := file.readinto(buffer[:left]):
+                digest.update(buffer[:size])
+                left -= size
+        return digest
+
     def _line_at(self, offset: int) -> bytes:
         with self.path.open("rb") as file:
             file.seek(offset)
@@ -193,3 +205,6 @@ class Journal:
         self._hashes += line[_HASH]
         self._digest.update(line)
         self._offset += len(line)
+        if entry.offset // _SEGMENT != self._offset // _SEGMENT:
+            self._segments.append(self._last_segment)
+            self._digest = hashlib.sha256()
