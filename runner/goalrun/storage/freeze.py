@@ -15,6 +15,7 @@ from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import HoldoutBudget
 from goalrun.storage import vault as vaults
 from goalrun.storage.holding import held
+from goalrun.storage.listing import Identity, identity_of
 from goalrun.storage.seals import Seals
 from goalrun.storage.trees import (
     MANY_FILES,
@@ -111,12 +112,17 @@ class Freezer:
         self._checksums = Checksums(vault.checkout / "checksums")
         self._seals = Seals(vault.checkout / "seals.json", self._checksums)
         self._unbroken: set[str] = set()  # at the last `verify`
+        self._current: tuple[dict[str, Identity], Epoch | None] | None = None
         self._named: list[tuple[Manifest, Path]] = []
         self._mounted: dict[Path, Manifest] = {}
         self._holds = contextlib.ExitStack()
 
     def current(self) -> Epoch | None:
-        return latest_epoch(self._vault.part)
+        """Read again only if it has changed, since a large eval's takes a while."""
+        files = {it.name: identity_of(it.stat()) for it in self._vault.part.glob("epochs/*.json")}
+        if not self._current or self._current[0] != files:
+            self._current = files, latest_epoch(self._vault.part)
+        return self._current[1]
 
     def survey(
         self, number: int, reason: str, extra_paths: Iterable[str], mounted: Sequence[str] = ()
