@@ -92,6 +92,7 @@ class Run:
     ms_a_trial: float
     seconds_to_resume: float
     megabytes: float
+    cpu_seconds: float
 
 
 def run_on(root, kind):
@@ -121,7 +122,12 @@ def run_on(root, kind):
     ends = [at for at, (_, it) in enumerate(events) if it["type"] == "CycleEnded"]
     trials = sum(it["type"] == "Proposed" for _, it in events[ends[0] :])
     seconds = events[ends[-1]][0] - events[ends[0]][0]
-    return Run(1000 * seconds / trials, first - began, usage.ru_maxrss * 1024 / 10**6)
+    return Run(
+        1000 * seconds / trials,
+        first - began,
+        usage.ru_maxrss * 1024 / 10**6,
+        usage.ru_utime + usage.ru_stime,
+    )
 
 
 def reports_damage(root):
@@ -142,6 +148,8 @@ def measure(kind, short, long):
     costs = [[it.ms_a_trial for it in runs] for runs in (before, after)]
     name = f"{kind.name}, after {kind.trials:,} trials"
     print(f"       {name}: {spread(costs[1])} ms a trial, and {spread(costs[0])} after {SHORT:,}")
+    cpu = [spread([it.cpu_seconds for it in runs]) for runs in (after, before)]
+    print(f"       {name}: {cpu[0]} s of the controller's CPU for the whole command, and {cpu[1]}")
     ratio = statistics.median(costs[1]) / statistics.median(costs[0])
     targets.at_most(f"{name}: cost of a trial, times", [ratio], 1.2)
     targets.at_most(f"{name}: peak memory, MB", [max(it.megabytes for it in after)], 300, 0)
