@@ -107,7 +107,7 @@ def repeated_string(count):
 
 
 def repeated_list(count):
-    return crosses([[0] * 9999] * count)
+    return crosses([[0.5] * 9999] * count)
 
 
 def value_depth(depth):
@@ -225,7 +225,7 @@ def sizes_of_python_and_values(project):
 
     project.ok("start")
     room = 1_000_000 - len(padded(0))
-    huge = calls_solution("x", "y = [" + "x," * 5 * 10**6 + "]")  # as a tree, gigabytes
+    huge = calls_solution("x", "y = [" + "x," * 2 * 10**6 + "]")  # as a tree, gigabytes
     for text in (padded(room + 1), huge):
         assert "1,000,000 characters of Python; split" in project.attempt(text)["reason"]
     project.ok("restore")
