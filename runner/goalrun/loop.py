@@ -73,6 +73,7 @@ class Loop:
                 tuning=proposer.searches and settings.tuning and not campaign.goal.is_costly,
                 most_trials=most_trials,
                 black_box=settings.black_box,
+                on=settings.target.kind,
                 lag=lag_for(proposer.at_once),
                 confirmed=settings.confirm or "keep" in campaign.goal.confirm,
             )

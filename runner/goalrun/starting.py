@@ -192,6 +192,7 @@ def _baseline(controller: Controller, epoch: Epoch, solution: Snapshot) -> None:
             model=lab.model,
             passed_stages=runs[0].passed_stages,
             seeds=tuple(it.seed for it in (runs if noisy else runs[:1])),
+            on=campaign.settings.target.kind,
             public=digest_of(epoch.public_files),
         )
     )

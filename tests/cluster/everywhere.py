@@ -45,6 +45,7 @@ def test_a_campaign_moves_and_its_wall_and_secrets_hold(cluster, project):
     assert project.attempt(files_solution("x * x", before=looks))["status"] == "kept"
     assert project.events("Scored")[0]["log"] == "found b'' True True"
     assert project.ok("accept")["accepted"]
+    assert [project.ok("show", it)["on"] for it in (0, 1)] == ["here", cluster.on.partition(":")[0]]
     assert not [
         it
         for host in cluster.hosts

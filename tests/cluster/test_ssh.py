@@ -63,5 +63,6 @@ def test_with_no_docker_here_the_host_supplies_the_image(cluster, project):
     project.write("box/Dockerfile", f"FROM {image}\nCOPY power /power\n")
     project.write("box/power", "2")
     project.goal(dockerfile="box/Dockerfile")
+    project.ok("start")
     assert project.attempt(files_solution("x ** int(open('/power').read())"))["status"] == "kept"
     assert not cluster.docker("ps", "-aq").stdout + cluster.docker("volume", "ls", "-q").stdout

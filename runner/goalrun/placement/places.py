@@ -114,9 +114,11 @@ class Place(contextlib.ExitStack):
         return Checksums(self._checksums_path)
 
     def _parcels_of(self, rig: Rig) -> "tuple[Parcel, ...]":
-        from goalrun.placement.parcels import parcels_of
+        from goalrun.placement.parcels import parcels_of, verify
 
         parcels = parcels_of(rig, self._checksums)
+        if self.target.kind == "slurm":  # its jobs share this cache, and so need not hash again
+            verify(parcels, self._checksums, "this machine")
         self._checksums.save()
         return parcels
 

@@ -129,7 +129,7 @@ class RayCluster:
         finally:
             with self._changed:
                 if line.is_lost:
-                    self._nodes.pop(line, None)
+                    self._drop(line)
                 else:
                     self._idle.append(line)
                 self._changed.notify()
@@ -150,6 +150,14 @@ class RayCluster:
         for actor in list(self._actors):
             actor.close()
         self._joined.close()
+
+    def _drop(self, lost: Line) -> None:
+        """With its idle neighbours, or one trial could meet each of them dead in turn."""
+        alive = {it["NodeID"] for it in _nodes() if it["Alive"]} - {self._nodes.pop(lost)}
+        for line in [it for it in self._idle if self._nodes[it] not in alive]:
+            self._idle.remove(line)
+            del self._nodes[line]
+            in_background(line.close)
 
     def _take(self, given_up: threading.Event) -> Line:
         with self._changed:

@@ -78,6 +78,7 @@ class Baselined(_Event, frozen=True):
     passed_stages: bool = True
     seeds: tuple[int, ...] = (0,)  # of the runs whose mean the score is
     public: str = ""  # a digest of the checksums outside the vault
+    on: str = "here"
 
 
 class CycleBegan(_Event, frozen=True):
@@ -93,6 +94,7 @@ class CycleBegan(_Event, frozen=True):
     confirmed: bool = False  # a person must approve what it keeps
     black_box: bool = False
     lag: int = 0  # if set, a proposal's parent may be one of this cycle's from that many before
+    on: str = "here"  # the kind of placement
 
 
 class ModelReplied(_Event, frozen=True):

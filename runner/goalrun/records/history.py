@@ -331,7 +331,13 @@ class History(Struct, dict=True, eq=False):
         trial.residuals = residuals_of(event.score, event.minimise)
         trial.seeds = event.seeds
         began = events.CycleBegan(
-            BASELINE, sandboxed=True, size=1, seed=0, tree=event.solution, strategy=BASELINE
+            BASELINE,
+            sandboxed=True,
+            size=1,
+            seed=0,
+            tree=event.solution,
+            strategy=BASELINE,
+            on=event.on,
         )
         cycle = self._next_cycle(began, time, trial.number)
         self.trials.append(trial)

@@ -7,6 +7,7 @@ from goalrun.text import show_size
 
 def provenance(trial: Trial, history: History) -> dict[str, object]:
     epoch = history.epoch_of(trial)
+    cycle = history.cycles[trial.cycle] if trial.cycle < len(history.cycles) else history.open_cycle
     found = {
         "trial": trial.number,
         "parent": trial.parent,
@@ -14,6 +15,7 @@ def provenance(trial: Trial, history: History) -> dict[str, object]:
         "solution": trial.solution,
         "frozen_files": epoch.frozen,
         "sandbox": epoch.sandbox,
+        "on": cycle.began.on if cycle and trial.status != "void" else None,
         "image": epoch.image,
         "limits": ", ".join(f"{name} {_amount(name, it)}" for name, it in epoch.limits.items()),
         "seeds": ", ".join(map(str, trial.seeds)),

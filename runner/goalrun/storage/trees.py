@@ -23,7 +23,7 @@ Manifest = dict[str, str]  # SHA-256 by relative path
 # What editors, file managers and interpreters leave about. It is never checksummed or mounted.
 _LITTER_NAMES = (
     "__pycache__ *.pyc .pytest_cache .mypy_cache .ruff_cache .ipynb_checkpoints .git .idea .vscode "
-    "*~ .*.sw[a-p] *.swp .#* #*# 4913 .~lock.*# ~$* .DS_Store ._* Thumbs.db desktop.ini "
+    "*~ .*.sw[a-p] *.swp .#* #*# .~lock.*# ~$* .DS_Store ._* Thumbs.db desktop.ini "
     "*:Zone.Identifier"
 )
 LITTER = "|".join(map(fnmatch.translate, _LITTER_NAMES.split()))
