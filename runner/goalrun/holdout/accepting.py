@@ -83,7 +83,7 @@ def accept(controller: Controller) -> tuple[events.Judged, bool]:
     if verdict.accepted and (not history.stopped or history.stopped.reason != "bar"):
         controller.record(events.Stopped("bar", "the incumbent cleared the bar on the holdout"))
     controller.commit()
-    if recorded and all(it.result for it in ledger.charges()):
+    if recorded and all(ledger.recorded(it.measured) for it in ledger.charges() if not it.result):
         campaign.jobs.retire_all(HOLDOUT)  # a kill may have come just after its result was entered
     return verdict, recorded is None
 
