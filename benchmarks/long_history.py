@@ -1,9 +1,10 @@
 """What 100,000 trials do to the cost of a trial, to memory, to resuming and to the quick commands.
 
 Each long history is grown by grow.py, and so is a short one to hold it against. What is timed is the
-real command on top of them, in Docker with MLflow on. Name a folder to keep the long ones for next time.
+real command on top of them, in Docker with MLflow on.
 """
 
+import argparse
 import contextlib
 import os
 import shutil
@@ -67,15 +68,12 @@ def grow(root, kind, trials, files=FILES):
 
     if not root.exists():
         write_files(root, files)
-    goalrun(root, "start")
-    wait_for_exporters(root / ".goalrun")
-    if goalrun(root, "status")[0]["trials"] < trials:
-        grower = REPOSITORY / "benchmarks/grow.py"
-        python(
-            grower, "run", *kind.flags, *ONE_AT_A_TIME, "--trials", trials, GOALRUN_MLFLOW="false"
-        )
-        cycles = goalrun(root, "status")[0]["cycles"]
-        python("-c", SKIP_THE_BACKLOG, cycles, MLFLOW_DISABLE_TELEMETRY="true")
+        goalrun(root, "start")
+        wait_for_exporters(root / ".goalrun")
+    flags = (*kind.flags, *ONE_AT_A_TIME, "--trials", trials)
+    python(REPOSITORY / "benchmarks/grow.py", "run", *flags, GOALRUN_MLFLOW="false")
+    cycles = goalrun(root, "status")[0]["cycles"]
+    python("-c", SKIP_THE_BACKLOG, cycles, MLFLOW_DISABLE_TELEMETRY="true")
 
 
 def grow_both(base, kind):
@@ -158,19 +156,22 @@ def measure(kind, short, long):
     )
     for word in ("--help", "check", "status"):
         targets.at_most(f"{name}: {word}, s", [seconds_of(long, word) for _ in range(5)], 0.3)
+    targets.holds(f"{name}: status reports one bit changed halfway through", reports_damage(long))
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", nargs="?", help="keeps the long histories for the next time")
+parser.add_argument("--only", choices=[it.name for it in KINDS])
+options = parser.parse_args()
+kinds = [it for it in KINDS if options.only in (None, it.name)]
 os.environ["GOALRUN_SANDBOX"], targets = "docker", Targets()
 with contextlib.ExitStack() as held:
-    base = Path(sys.argv[1] if sys.argv[1:] else held.enter_context(tempfile.TemporaryDirectory()))
+    base = Path(options.folder or held.enter_context(tempfile.TemporaryDirectory())).resolve()
     held.enter_context(instant_model())
     print("Growing the histories", flush=True)
     with ThreadPoolExecutor(2) as pool:
-        pairs = list(pool.map(lambda kind: grow_both(base.resolve(), kind), KINDS))
+        pairs = list(pool.map(lambda kind: grow_both(base, kind), kinds))
     os.sync()
-    for kind, pair in zip(KINDS, pairs, strict=True):
+    for kind, pair in zip(kinds, pairs, strict=True):
         measure(kind, *pair)
-    targets.holds(
-        "status reports one bit changed halfway through the journal", reports_damage(pairs[1][1])
-    )
 targets.exit()
