@@ -81,6 +81,8 @@ class Follower:
 
 if __name__ == "__main__":
     os.nice(19)  # trials come first
-    has_worked = Follower(Campaign(Path.cwd())).follow()
+    has_worked = Follower(followed := Campaign(Path.cwd())).follow()
+    if "store" in vars(followed):
+        followed.store.close()  # the last to close it removes its write-ahead log
     sys.stderr.flush()
     os._exit(not has_worked)  # unloading MLflow takes longer than a short cycle
