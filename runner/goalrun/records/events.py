@@ -101,11 +101,11 @@ class ModelReplied(_Event, frozen=True):
     request: str  # a digest, by which a resumed cycle finds what it has already paid for
     model: str
     text: str
-    cut_off: bool
     prompt_tokens: int
     reply_tokens: int
     dollars: float | None = None
     estimated: bool = False  # the server reported no usage
+    cut_off: bool = False
 
 
 class Relayed(Struct, frozen=True, omit_defaults=True):
