@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 # The whole DuckDB file is written each time, so that is held to a small share of a run.
 _REST_PER_SECOND_OF_PUBLISHING = 50
+_SECONDS_A_ROW = 5e-6  # until a publication has been timed
 _FIRST_PUBLICATION = 10  # seconds; a shorter command writes it only as it ends
 
 
@@ -26,7 +27,8 @@ class Derived:
         name = campaign.settings.branch
         self._branch = Branch(campaign, name) if name else None
         self._exporter: Exporter | None = None
-        self._next_publication = time.monotonic() + _FIRST_PUBLICATION
+        rest = len(campaign.history.trials) * _SECONDS_A_ROW * _REST_PER_SECOND_OF_PUBLISHING
+        self._next_publication = time.monotonic() + max(_FIRST_PUBLICATION, rest)
         self._reported = len(campaign.history.cycles)
         if campaign.settings.mlflow:
             _attempt("MLflow", self._start_exporter)
