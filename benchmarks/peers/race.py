@@ -86,7 +86,7 @@ def ours(trials, *words):
 
 
 def with_an_instant_model(targets, python):
-    runners = {"goalrun": lambda: ours(TRIALS, "--in-flight=4", "--batch=250", "--workers=3")}
+    runners = {"goalrun": lambda: ours(TRIALS, "--in-flight=2", "--batch=250")}
     if python:
         runners |= {
             "OpenEvolve": lambda: peer(python, "openevolve", TRIALS, 2),
@@ -116,7 +116,10 @@ def with_an_instant_model(targets, python):
 def with_a_slow_model(targets, python):
     for at_once in (16, 64):
         rate, mean, _ = raced(
-            lambda at_once=at_once: ours(SLOW_ROUNDS * at_once, "--in-flight", at_once), 1
+            lambda at_once=at_once: ours(
+                SLOW_ROUNDS * at_once, "--in-flight", at_once, "--batch", SLOW_ROUNDS * at_once
+            ),
+            1,
         )
         share = rate * mean / at_once
         targets.holds(

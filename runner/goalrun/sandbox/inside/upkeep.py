@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import io
 import os
 import resource
@@ -14,7 +15,7 @@ _PR_SET_DUMPABLE = 4
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _INODE_BYTES = 1024
 _CGROUP_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
-_OOM_COUNTERS = list(filter(os.path.exists, _CGROUP_FILES))
+_OOM_COUNTERS = list(filter(lambda it: os.access(it, os.R_OK), _CGROUP_FILES))
 _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
 
@@ -29,8 +30,22 @@ def _read(path: str) -> str:
     try:
         with io.FileIO(path) as file:
             return file.readall().decode("ascii", "replace")
-    except OSError:  # the process has ended, or this kernel has no such file
+    except OSError:  # the process has ended
         return ""
+
+
+@functools.cache
+def held(path: str) -> int:
+    """Opened once. On some engines each walk from the root is a round trip to another process."""
+    return os.open(path, os.O_RDONLY)
+
+
+def _reread(path: str) -> str:
+    text = b""
+    with contextlib.suppress(FileNotFoundError):  # this kernel has no such file
+        while more := os.pread(held(path), 2**16, len(text)):
+            text += more
+    return text.decode("ascii", "replace")
 
 
 def _field(text: str, name: str) -> int:
@@ -39,11 +54,11 @@ def _field(text: str, name: str) -> int:
 
 
 def oom_kills() -> int:
-    return sum(_field(_read(path), "oom_kill ") for path in _OOM_COUNTERS)
+    return sum(_field(_reread(path), "oom_kill ") for path in _OOM_COUNTERS)
 
 
 def disk_used(folders: list[str]) -> int:
-    usage = map(os.statvfs, folders)
+    usage = map(os.statvfs, map(held, folders))
     return sum(
         (u.f_blocks - u.f_bfree) * u.f_frsize + (u.f_files - u.f_ffree) * _INODE_BYTES
         for u in usage
@@ -53,7 +68,7 @@ def disk_used(folders: list[str]) -> int:
 def _threads() -> list[list[str]]:
     """Each process's threads, as folders of /proc."""
     found = []
-    for pid in os.listdir("/proc"):
+    for pid in os.listdir(held("/proc")):
         if pid.isdigit() and pid != "1":
             with contextlib.suppress(OSError):
                 found.append([f"/proc/{tid}" for tid in os.listdir(f"/proc/{pid}/task")])
@@ -65,7 +80,7 @@ def _resident(thread: str) -> int:
 
 
 def _shared_segments() -> int:
-    header, *rows = [row.split() for row in _read("/proc/sysvipc/shm").splitlines()] or [[]]
+    header, *rows = [row.split() for row in _reread("/proc/sysvipc/shm").splitlines()] or [[]]
     return sum(int(row[header.index("rss")]) for row in rows if row[header.index("nattch")] == "0")
 
 
@@ -104,12 +119,10 @@ def empty(folders: list[str]) -> None:
     """What cannot be removed shows in the fingerprint, and the sandbox is then thrown away."""
     for folder in folders:
         with contextlib.suppress(OSError, RecursionError):
-            for entry in list(os.scandir(folder)):
-                if entry.is_dir(follow_symlinks=False):
-                    shutil.rmtree(entry.path)
-                else:
-                    os.unlink(entry.path)
-            os.utime(folder)
+            for entry in list(os.scandir(held(folder))):
+                remove = shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink
+                remove(f"{folder}/{entry.name}")
+            os.utime(held(folder))
 
 
 def fingerprint(folders: list[str]) -> list[object]:
@@ -119,11 +132,12 @@ def fingerprint(folders: list[str]) -> list[object]:
         os.getpriority(os.PRIO_PROCESS, 0),
         os.sched_getscheduler(0),
         os.sched_getaffinity(0),
-        [_read(f"/proc/sysvipc/{kind}") for kind in ("shm", "sem", "msg")],
+        [_reread(f"/proc/sysvipc/{kind}") for kind in ("shm", "sem", "msg")],
     ]
     for folder in folders:
         try:
-            state += [os.stat(folder).st_mode, os.listdir(folder), os.listxattr(folder)]
+            fd = held(folder)
+            state += [os.stat(fd).st_mode, os.listdir(fd), os.listxattr(fd)]
         except OSError as error:
             state.append(error.errno)
     return state

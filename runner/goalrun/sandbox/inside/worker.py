@@ -71,7 +71,7 @@ _unread = bytearray()
 
 def _receive() -> list[Any]:
     """The messages that one read completes. It exits if the controller has gone."""
-    _unread.extend(os.read(0, 2**18) or sys.exit())
+    _unread.extend(os.read(0, 2**16) or sys.exit())
     *lines, _unread[:] = _unread.split(b"\n")
     return list(map(json.loads, lines))
 
