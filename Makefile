@@ -7,7 +7,7 @@ PINS := containers/requirements.txt
 unexport M
 export GOALRUN_MESSAGE := $(value M)
 
-.PHONY: cycle brief run accept certify status logs stop report verify ui setup image test test-cluster test-model lint bench bench-discovery picture
+.PHONY: cycle brief run accept certify status logs stop report verify ui setup image test test-cluster test-model soak lint bench bench-cluster bench-discovery picture
 .SILENT:
 
 cycle: setup
@@ -47,7 +47,6 @@ test-model: .venv/dev-installed
 	tests/real_model/install.sh
 	$(BIN)/pytest -m real_model -s $(ARGS)
 
-.PHONY: soak
 soak: .venv/dev-installed
 	$(BIN)/python tests/prepare.py
 	$(BIN)/python tests/soak.py $(ARGS)
@@ -63,17 +62,17 @@ lint: .venv/dev-installed
 picture: .venv/dev-installed
 	$(BIN)/python benchmarks/picture.py docs/report.png
 
+# Each part exits 1 if it misses a target, and the others still run.
+each = missed=0; for part in $(1); do $(BIN)/python benchmarks/$$part || missed=1; done; exit $$missed
+
 bench: setup
-	$(BIN)/python benchmarks/warm_trial.py
-	$(BIN)/python benchmarks/default_campaign.py
-	$(BIN)/python benchmarks/overheads.py
-	$(BIN)/python benchmarks/footprint.py
-	$(BIN)/python benchmarks/large_eval.py
-	$(BIN)/python benchmarks/long_history.py
-	$(BIN)/python benchmarks/simulate_rules.py
-	$(BIN)/python benchmarks/growth.py
+	$(call each,peers/race.py warm_trial.py default_campaign.py overheads.py footprint.py \
+		large_eval.py long_history.py ceiling.py simulate_rules.py growth.py)
+
+# It needs root, as test-cluster does.
+bench-cluster: .venv/dev-installed
+	tests/cluster/run --bench
 
 # DATA is a folder with the published bin-packing instances: see docs/benchmarks.md.
 bench-discovery: setup
-	missed=0; for part in 'packing.py $(DATA)' laws.py control.py default_run.py certificate.py; do \
-		$(BIN)/python benchmarks/$$part || missed=1; done; exit $$missed
+	$(call each,'packing.py $(DATA)' laws.py control.py default_run.py certificate.py)

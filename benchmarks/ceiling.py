@@ -2,6 +2,7 @@
 
 The controller is the real command, with model-free mutation, every gate and every record. Only the
 node is simulated: it reads each message, waits 20 ms, and makes up a score from the solution's hash.
+A second figure leaves out the cost of mutation, with a proposer that only changes a number.
 """
 
 import os
@@ -11,14 +12,16 @@ import time
 import zlib
 
 import msgspec
-from common import goalrun, scratch_campaign, spread
-from goalrun.cli.main import run
+from common import Targets, goalrun, scratch_campaign, spread
+from goalrun.cli.main import main
 from goalrun.jobs.order import Receipt
 from goalrun.placement import messages, ssh
+from goalrun.proposers.base import Proposal
+from goalrun.proposers.genetic.proposer import GeneticProposer
 from goalrun.scoring.score_line import Score
-from trivial import CONTRACTS
+from trivial import CONTRACTS, SOLUTION
 
-AIM, SHORT, LONG, REPEATS = 1000, 1024, 8192, 3
+AIM, SHORT, LONG, REPEATS = 1000, 1024, 5120, 3
 WORDS = ("--on", "ssh://simulated", "--workers", 64, "--batch", 1024, "--no-tuning")
 
 
@@ -42,6 +45,11 @@ class SimulatedNode:
         pass
 
 
+def propose_a_number(_, plan):
+    source = SOLUTION.replace("1.0", repr(plan.random.random()))
+    return Proposal(plan.parent.with_text("solution/main.py", source), "Another number")
+
+
 def trials_a_second():
     with scratch_campaign(CONTRACTS["calls"]) as root:
         seconds = [
@@ -54,7 +62,12 @@ def trials_a_second():
 
 if sys.argv[1:]:
     ssh._Connection = SimulatedNode
-    sys.exit(run(sys.argv[1:]))
-rates = [trials_a_second() for _ in range(REPEATS)]
-print(f"Scored trials a second, on {os.cpu_count()} cores: {spread(rates, 0)}")
-sys.exit(f"The aim of {AIM} was missed." if statistics.median(rates) < AIM else 0)
+    if os.environ["PROPOSER"] != GeneticProposer.name:
+        GeneticProposer.propose = propose_a_number
+    main()
+targets = Targets()
+for os.environ["PROPOSER"] in (GeneticProposer.name, "a proposer that costs nothing"):
+    rates = [trials_a_second() for _ in range(REPEATS)]
+    claim = f"Trials a second with {os.environ['PROPOSER']}: {spread(rates, 0)}, aim {AIM}"
+    targets.holds(claim, statistics.median(rates) >= AIM)
+targets.exit()

@@ -219,7 +219,7 @@ def test_a_long_cycle_builds_on_its_own_trials_whatever_the_timing(new_project, 
     history = steady.sql(query)
     assert broken.sql(query) == history
     parents = [it[0] for it in history]
-    assert set(parents[:32]) == {0} and 0 < max(parents[32:]) <= 32 - 8
+    assert set(parents[:32]) == {0} and 0 < max(parents[32:]) <= 32 - 16
     assert broken.ok("replay")["ok"]
 
 

@@ -22,7 +22,7 @@ sys.path.append(str(HERE.parent))
 from common import Targets, events_of, goalrun, scratch_campaign, spread, wait_for_exporters  # noqa: E402
 
 PEERS = ("openevolve==0.4.1", "skydiscover==0.1.0", "gepa==0.1.4", "numpy", "openai")
-TRIALS, REPEATS, SLOW_ROUNDS = 1000, 3, 32
+TRIALS, REPEATS, SLOW_ROUNDS = 1000, 3, 64
 FILES = {
     "goal.md": "---\nscore: harness/grade.py:score\n---\n\n# Goal\n\nFit the curve.\n",
     "solution/main.py": BASELINE,

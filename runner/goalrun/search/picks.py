@@ -9,7 +9,7 @@ from goalrun.search.population import Population
 from goalrun.search.strategies import STRATEGIES
 
 _WAVE = 32  # picks that are drawn together
-_ROUNDS_BEHIND = 4  # so that only a call that takes four times the usual holds up the others
+_ROUNDS_BEHIND = 8  # so that only a call that takes eight times the usual holds up the others
 
 
 def lag_for(at_once: int) -> int:
