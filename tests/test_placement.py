@@ -2,7 +2,7 @@
 
 import pytest
 from goalrun.errors import UsageError
-from goalrun.placement.slurm import minutes_of
+from goalrun.placement.slurm import exit_code_of, minutes_of
 from goalrun.placement.target import target_of
 from goalrun.settings import load_settings
 
@@ -51,3 +51,8 @@ def test_what_cannot_move_is_refused_before_any_connection(project, monkeypatch,
     assert "--sandbox docker" in project.error(2, "score", "--on=ssh://box", "--sandbox=bubblewrap")
     project.goal(dry_run="true", model={"for": ["solution"], "name": "m"})
     assert "the key stays here" in project.error(2, "score", "--on", "ssh://box")
+
+
+def test_a_jobs_exit_code_is_read_in_both_of_slurms_spellings():
+    shown = ("0", "0:0", "", str(143 << 8), "143:0", "9", "0:9")
+    assert list(map(exit_code_of, shown)) == [0, 0, 0, 143, 143, -9, -9]

@@ -119,7 +119,7 @@ class Detached:
         give_up = None
         while True:
             try:
-                return self._posts.refresh(job)
+                return self._posts.refresh(job, self._interrupted)
             except EnvironmentFaultError as error:
                 if not give_up:
                     log.warning("%s", error)
@@ -148,6 +148,7 @@ class Detached:
         self, job: JobFolder, order: Order, lost: Sequence[Ticket]
     ) -> subprocess.Popen[bytes] | None:
         rig, title = order.site.rig, order.task.title
+        job.result.unlink(missing_ok=True)
         write(job.order, order)
         shown = str(self._jobs.new_log(title)) if rig.views.is_dev else None
         job.report(Progress(title, time.time(), log=shown))
@@ -165,7 +166,7 @@ class Detached:
 
     def _collect(self, job: JobFolder, task: Task, lost: Sequence[Ticket]) -> Measurement:
         if (ticket := job.ticket) and ticket.state == "finished":
-            self._posts.of(ticket).fetch(job, ticket)
+            self._posts.of(ticket).fetch(job, ticket, self._interrupted)
         try:
             if job.state == "lost":
                 notes = dict.fromkeys(it.note for it in (*lost, ticket) if it)

@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 BASELINE, HOLDOUT, FRESH = "the baseline", "the holdout", "fresh data"  # titles
 _MOST_LOGS = 100
 
-QUEUED, STARTING, WAITING_FOR_GPU = "queued", "starting", "waiting for a free GPU"  # phases
+# The phases in which the solution is not running.
+QUEUED, STARTING, KEEPING = "queued", "starting", "keeping"
+WAITING_FOR_GPU = "waiting for a free GPU"
 
 State = Literal["running", "finished", "lost"]
 
@@ -78,9 +80,10 @@ class JobFolder:
         """From the real process. For one that is elsewhere, `Posts.refresh` asks."""
         if ticket := self.ticket:
             return ticket.state
-        return (
-            "running" if is_present(self.mark) else "finished" if self.result.exists() else "lost"
-        )
+        if is_present(self.mark):
+            return "running"
+        # With no mark, a result is the last word of a job that was cancelled.
+        return "finished" if self.result.exists() and self.mark.exists() else "lost"
 
     @property
     def was_launched(self) -> bool:

@@ -4,6 +4,7 @@ Its sandboxes end with it, so a job is running exactly while its keeper is.
 """
 
 import contextlib
+import os
 import platform
 import shutil
 import signal
@@ -17,7 +18,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, VoidError
-from goalrun.jobs.folder import STARTING, WAITING_FOR_GPU, JobFolder, Progress
+from goalrun.jobs.folder import KEEPING, STARTING, WAITING_FOR_GPU, JobFolder, Progress
 from goalrun.jobs.order import Fault, Order, Receipt, read, write
 from goalrun.jobs.spawning import STOPPED
 from goalrun.placement.parcels import verify
@@ -74,7 +75,7 @@ def _measure(job: JobFolder) -> None:
     with contextlib.ExitStack() as held:
         scratch = site.vault
         if order.is_batch:  # sockets and locks need the node's own disk
-            scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="goalrun-")))
+            scratch = _nodes_scratch()
             reporter.enter(STARTING)
         elif site.gpus.count:
             reporter.enter(WAITING_FOR_GPU)
@@ -96,6 +97,8 @@ def _measure(job: JobFolder) -> None:
                 check_confinement(engine)
         check()
         run = wall.measure(order.task)
+        if order.is_batch and run.score:
+            reporter.enter(KEEPING)
         wall.close()
         check()
         ran = None
@@ -103,6 +106,15 @@ def _measure(job: JobFolder) -> None:
             checkpoint = _kept(wall.out, job) if site.rig.views.is_dev else None
             ran = Ran(job.name, described, job.curves(), checkpoint)
         write(job.result, Receipt.of(run, ran))  # before anything else can go wrong
+
+
+def _nodes_scratch() -> Path:
+    """The same for every job, so that each sweeps up what a killed one has left."""
+    folder = Path(tempfile.gettempdir(), f"goalrun-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o077:
+        raise UnfitNodeError(f"{folder} is not a private folder of yours. Have it removed.")
+    return folder
 
 
 @contextlib.contextmanager

@@ -31,10 +31,10 @@ class Post(Protocol):
     ) -> None:
         """Files the ticket first. `lost` are this run's earlier attempts."""
 
-    def look(self, job: JobFolder, ticket: Ticket) -> Ticket:
+    def look(self, job: JobFolder, ticket: Ticket, given_up: threading.Event) -> Ticket:
         """Asks the real job or its scheduler, and brings the log and progress up to date."""
 
-    def fetch(self, job: JobFolder, ticket: Ticket) -> None:
+    def fetch(self, job: JobFolder, ticket: Ticket, given_up: threading.Event) -> None:
         """Afterwards a finished job's result and out/ are in its folder, and nowhere else."""
 
     def cancel(self, ticket: Ticket) -> None: ...
@@ -45,7 +45,7 @@ class Posts(contextlib.ExitStack):
         super().__init__()
         self._posts = known or {}
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._looked: dict[str, tuple[float, float]] = {}  # first and last, by ticket
+        self._looked: dict[str, float] = {}  # when last, by ticket
 
     def of(self, ticket: Ticket) -> Post:
         with self._turns[ticket.on]:
@@ -53,17 +53,19 @@ class Posts(contextlib.ExitStack):
                 self._posts[ticket.on] = self._open(ticket.on)
         return self._posts[ticket.on]
 
-    def refresh(self, job: JobFolder) -> None:
+    def refresh(self, job: JobFolder, given_up: threading.Event | None = None) -> None:
         with self._turns[job.name]:
             # Whoever is sending it holds its mark, and until then a look would not find it.
             if is_present(job.mark) or not (ticket := job.ticket) or ticket.state != "running":
                 return
-            first, last = self._looked.get(ticket.name, (time.monotonic(), 0))
-            rest = min(max(_SOONEST, (last - first) * _SHARE_OF_AGE), _LATEST)
-            if time.monotonic() >= last + (_SOONEST if job.result.exists() else rest):
-                if (latest := self.of(ticket).look(job, ticket)) != ticket:
+            # It may be about to end if it has just begun, or has just left its result.
+            news = [it.stat().st_mtime for it in (job.order, job.result) if it.exists()]
+            rest = min(max(_SOONEST, (time.time() - max(news, default=0)) * _SHARE_OF_AGE), _LATEST)
+            if time.monotonic() >= self._looked.get(ticket.name, -_LATEST) + rest:
+                latest = self.of(ticket).look(job, ticket, given_up or threading.Event())
+                if latest != ticket:
                     job.file(latest)
-                self._looked[ticket.name] = first, time.monotonic()
+                self._looked[ticket.name] = time.monotonic()
 
     def refresh_all(self, jobs: Iterable[JobFolder]) -> None:
         for job in jobs:

@@ -57,6 +57,9 @@ class Depot:
             raise LackingError(Lacking(lacking, self._secret_of))
         return {name: path for name, path in found.items() if path}
 
+    def discard(self, name: str) -> None:
+        (self._files / name).unlink(missing_ok=True)
+
     def read(self, names: Iterable[str]) -> dict[str, bytes]:
         found = {name: path.read_bytes() for name, path in self.paths_of(names).items()}
         if any(hashlib.sha256(data).hexdigest() != name for name, data in found.items()):

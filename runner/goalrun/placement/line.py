@@ -113,10 +113,10 @@ class Line:
         )
         return errand, files
 
-    def fetch(self, owner: str, out: Path) -> None:
+    def fetch(self, owner: str, out: Path, given_up: threading.Event | None = None) -> None:
         with tempfile.TemporaryFile(dir=out.parent) as archive:
             while archive.write(self.call(said.Fetch(owner, archive.tell()), bytes)) == said.CHUNK:
-                pass
+                _stop_if(given_up)
             archive.seek(0)
             if problem := next(outputs.unpack(archive, out), None):
                 raise EnvironmentFaultError(f"{self.name} sent bad output: {problem}.")
@@ -150,13 +150,17 @@ class Line:
         batch, size = list[said.Chunk](), 0
         for name in lacking.names:
             for chunk in _chunks(name, sources[name]):
-                if given_up and given_up.is_set():
-                    raise EnvironmentFaultError("The command has ended.")
+                _stop_if(given_up)
                 batch.append(chunk)
                 if (size := size + len(chunk.data) + len(name)) >= said.CHUNK:
                     self._exchange(said.Put(batch, lacking.secret_of))
                     batch, size = [], 0
         self._exchange(said.Put(batch, lacking.secret_of))
+
+
+def _stop_if(given_up: threading.Event | None) -> None:
+    if given_up and given_up.is_set():
+        raise EnvironmentFaultError("The command has ended.")
 
 
 def _named(snapshot: Snapshot) -> dict[str, tuple[Kind, str]]:

@@ -16,7 +16,7 @@ from msgspec import structs
 
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.goal.model import LONG_SECONDS, Goal
-from goalrun.jobs.folder import QUEUED, STARTING, JobFolder, Ticket, tail_of
+from goalrun.jobs.folder import KEEPING, QUEUED, STARTING, JobFolder, Ticket, tail_of
 from goalrun.jobs.order import Order, Receipt, read, write
 from goalrun.jobs.spawning import STOPPED, keeper_command
 from goalrun.placement.target import Target
@@ -56,6 +56,14 @@ def minutes_of(limit: str | int) -> float:
     if match[1] or match[4]:
         return days * 1440 + first * 60 + second + third / 60
     return first + second / 60
+
+
+def exit_code_of(shown: str) -> int:
+    """Negative for a signal. squeue gives a wait status, or STATUS:SIGNAL as Slurm's other commands do."""
+    status, colon, signal = shown.partition(":")
+    if not status.isdecimal():
+        return 0
+    return -int(signal) or int(status) if colon else os.waitstatus_to_exitcode(int(status))
 
 
 def _longest_seconds(goal: Goal) -> float:
@@ -98,14 +106,14 @@ class Slurm:
                 job.remove()
                 raise
 
-    def look(self, job: JobFolder, ticket: Ticket) -> Ticket:
+    def look(self, job: JobFolder, ticket: Ticket, given_up: threading.Event) -> Ticket:
         if row := self._queued(ticket):
             number, state, node, reason, status = row
             note = f"job {number}" + f", {reason}" * (state == "PENDING" and reason != "None")
             ticket = structs.replace(ticket, note=note, node=node or ticket.node)
             if state not in _ENDED:
                 return ticket
-            was_stopped = os.waitstatus_to_exitcode(int(status or 0)) in (STOPPED, -9, -15)
+            was_stopped = exit_code_of(status) in (STOPPED, -9, -15)
         else:
             state, was_stopped = self._accounted(ticket), True
         os.listdir(job.path)  # which makes NFS look again
@@ -133,7 +141,7 @@ class Slurm:
             )
         return self._cut_short(job, ticket, state)
 
-    def fetch(self, job: JobFolder, ticket: Ticket) -> None:
+    def fetch(self, job: JobFolder, ticket: Ticket, given_up: threading.Event) -> None:
         pass  # it is there already
 
     def cancel(self, ticket: Ticket) -> None:
@@ -141,7 +149,7 @@ class Slurm:
 
     def _cut_short(self, job: JobFolder, ticket: Ticket, state: str) -> Ticket:
         progress, limit = job.progress, _LIMITS.get(state)
-        if limit and progress and progress.phase not in (QUEUED, STARTING):
+        if limit and progress and progress.phase not in (QUEUED, STARTING, KEEPING):
             seconds = max(0, round((job.path / "errors").stat().st_mtime - progress.began, 1))
             is_long = read(job.order, Order).site.rig.goal.is_long
             ran = Ran(job.name, progress.gpus, job.curves()) if is_long else None
@@ -149,7 +157,7 @@ class Slurm:
             write(job.result, Receipt(failure=failure, seconds=seconds, ran=ran))
             return structs.replace(ticket, state="finished")
         note = f"Slurm says {state}" if state else "Slurm does not know it"
-        note += ", before the solution began" * bool(limit)
+        note += ", while the solution was not running" * bool(limit)
         is_retried = not limit and state not in ("CANCELLED", "DEADLINE")
         return structs.replace(ticket, state="lost", note=note, is_retried=is_retried)
 

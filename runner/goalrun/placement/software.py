@@ -36,21 +36,27 @@ def engine_for(call: Open, home: Path, stage: Stage, depot: Depot) -> Engine | N
         return open_engine(software.sandbox, needs, stage, {})
     if not unpacked.is_image_id(image):
         return open_engine("bubblewrap", needs, stage, {"bubblewrap": image})
-    archive = depot.paths_of([call.archive])[call.archive] if call.archive else None
-    try:
+
+    def present() -> Engine | None:
         if api:
-            if archive:
-                images.load(api, archive, image)
             names = (it for it in (image, images.received_tag(image)) if images.exists(api, it))
             return next((docker.Docker(api, stage, it) for it in names), None)
         from goalrun.sandbox.bubblewrap import Bubblewrap
 
-        folder = home / "images"
-        found = unpacked.unpack(archive, folder, image) if archive else unpacked.find(folder, image)
+        found = unpacked.find(home / "images", image)
         return Bubblewrap(stage, (), found) if found else None
-    finally:
-        if archive:
-            archive.unlink()
+
+    if not call.archive:
+        return present()
+    with FileLock(home / "images.lock"):  # several nodes may share this folder
+        if not (engine := present()):
+            archive = depot.paths_of([call.archive])[call.archive]
+            if api:
+                images.load(api, archive, image)
+            else:
+                unpacked.unpack(archive, home / "images", image)
+        depot.discard(call.archive)
+    return engine or present()
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # In the background, so that it is no child of ours for a service manager or Ray to end with us.
-_WIPER = 'exec 3<&0; (read -r line <&3; find "$0" -mindepth 1 -delete) &'
+_WIPER = 'trap "" TERM HUP; exec 3<&0; (read -r line <&3; find "$0" -mindepth 1 -delete) &'
 
 
 @contextlib.contextmanager

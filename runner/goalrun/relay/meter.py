@@ -5,6 +5,7 @@ It is in the vault, since a hidden run's calls could spell out its data.
 """
 
 import contextlib
+import fcntl
 import os
 from itertools import groupby
 from pathlib import Path
@@ -31,6 +32,7 @@ class Meter:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
+            fcntl.flock(fd, fcntl.LOCK_EX)  # appends from several machines are not atomic
             # A line of its own, even after one that a full disk has torn.
             os.write(fd, b"\n" + msgspec.json.encode(call) + b"\n")
         finally:

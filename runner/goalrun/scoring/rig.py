@@ -9,7 +9,7 @@ from goalrun.sandbox.base import Layout
 from goalrun.scoring.measurement import Measurement
 from goalrun.storage.freeze import Views
 
-DRY_RUN, RUNNING, SCORING = "dry run", "running", "scoring"
+LINT, DRY_RUN, RUNNING, SCORING = "lint", "dry run", "running", "scoring"
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from goalrun.sandbox.inside.stand_ins import RAISED
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring import preloading
 from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
-from goalrun.scoring.rig import DRY_RUN, RUNNING, SCORING, Outlets, Rig, Watcher
+from goalrun.scoring.rig import DRY_RUN, LINT, RUNNING, SCORING, Outlets, Rig, Watcher
 from goalrun.scoring.score_line import (
     BadScoreLineError,
     DeclaredFailureError,
@@ -260,6 +260,7 @@ class Wall:
             self._launch(
                 {"lint": self._layout("solution", {goal.solution: self._slot.mount, **public})}
             )
+        self._watcher.enter(LINT)
         self._sandboxes["lint"].begin(Job("command", command, goal.limits.seconds))
         if (outcome := self._sandboxes["lint"].finish()).ok:
             return None
