@@ -198,7 +198,7 @@ def test_a_checkout_that_fails_halfway_is_finished_by_the_next_command(started, 
             "goalrun.storage.worktree.write_atomically",
             lambda *_: Path("/dev/full").write_text("x"),
         )
-        assert "No space left" in started.error(5, "cycle")
+        assert "is full" in started.error(5, "cycle")
     assert os.listdir(started.root / "solution") == ["main.py"]
     assert started.ok("cycle")["cycle"] == 1 and started.read(started.solution) == original
 

@@ -81,8 +81,6 @@ class Follower:
 
 if __name__ == "__main__":
     os.nice(19)  # trials come first
-    with contextlib.suppress(OSError):  # Linux may weigh each session as a whole
-        Path("/proc/self/autogroup").write_text("19")
     has_worked = Follower(followed := Campaign(Path.cwd())).follow()
     if "store" in vars(followed):
         followed.store.close()  # the last to close it removes its write-ahead log
