@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -45,7 +46,7 @@ class Fleet(Protocol):
 
 
 def forget_everywhere(fleet: Fleet, luggage: Luggage) -> None:
-    for each in [in_background(lambda it=it: it.forget(luggage)) for it in fleet.lines()]:  # type: ignore[misc]
+    for each in [in_background(partial(it.forget, luggage)) for it in fleet.lines()]:
         each.result()
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
+from goalrun.file_cache import per_file
 from goalrun.storage.snapshots import File, Snapshot
 
 NUMPY = "numpy"
@@ -15,12 +15,11 @@ _MENTIONS = {
 }
 EVERYTHING = frozenset(_MENTIONS)
 _LARGEST_READ = 2**20
-_known = WeakKeyDictionary[File, frozenset[str]]()
 
 
 def wanted_by_solution(solution: Snapshot) -> frozenset[str]:
-    sources = (it for path, it in solution.files.items() if path.endswith(".py"))
-    return frozenset().union(*(_mentioned_in_file(it) for it in sources))
+    sources = (it for it in solution.files.items() if it[0].endswith(".py"))
+    return frozenset().union(*(_mentioned_in_file(*it) for it in sources))
 
 
 def wanted_by_files(roots: Iterable[Path]) -> frozenset[str]:
@@ -34,10 +33,9 @@ def to_preload(own: frozenset[str], other: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(own | {NUMPY})) if NUMPY in own | other else ()
 
 
-def _mentioned_in_file(file: File) -> frozenset[str]:
-    if (found := _known.get(file)) is None:
-        found = _known[file] = _mentioned(file.data)
-    return found
+@per_file
+def _mentioned_in_file(path: str, file: File) -> frozenset[str]:
+    return _mentioned(file.data)
 
 
 def _mentioned(source: bytes) -> frozenset[str]:
