@@ -14,7 +14,7 @@ import sys
 import traceback
 import warnings
 from types import CodeType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from . import wire
 
@@ -41,13 +41,13 @@ def prepare(path: str, is_frozen: bool) -> None:
     if is_frozen:
         with contextlib.suppress(Exception), warnings.catch_warnings():  # the job will report it
             warnings.simplefilter("error")
-            code = _compiled(str(spec.origin))
+            code = _compiled(path, spec.origin)
     _prepared[path] = importlib.util.module_from_spec(spec), [folder, os.getcwd()], code
 
 
-def _compiled(path: str) -> CodeType:
+def _compiled(path: str, shown: str | None) -> CodeType:
     with open(path, "rb", buffering=0) as source:
-        return compile(source.read(), path, "exec", dont_inherit=True)
+        return compile(source.read(), shown or path, "exec", dont_inherit=True)
 
 
 def load_module(path: str) -> ModuleType:
@@ -55,7 +55,7 @@ def load_module(path: str) -> ModuleType:
     module, folders, code = _prepared.pop(path)
     sys.path[:0] = folders
     sys.modules.setdefault(module.__name__, module)
-    exec(code or _compiled(str(module.__file__)), vars(module))
+    exec(code or _compiled(path, module.__file__), vars(module))
     return module
 
 
@@ -67,10 +67,14 @@ def describe(error: BaseException) -> str:
     return "".join(report.format())
 
 
+def _reader(channel: socket.socket) -> BinaryIO:
+    return open(channel.fileno(), "rb", closefd=False)  # makefile() is Python, and far dearer
+
+
 def answer_calls(path: str, channel: socket.socket) -> None:
     """The solution's side: answers until the scorer hangs up."""
     module = load_module(path)
-    incoming = channel.makefile("rb")
+    incoming = _reader(channel)
     with contextlib.suppress(EOFError, ConnectionError):
         channel.sendall(wire.encode(("ready", None)))
         while True:
@@ -112,7 +116,7 @@ class _Caller:
 
     def __init__(self, channel: socket.socket, result_fd: int) -> None:
         self._channel = channel
-        self._incoming = channel.makefile("rb")
+        self._incoming = _reader(channel)
         self._result_fd = result_fd
         self._turn = _thread.allocate_lock()
         self._exchange(b"")

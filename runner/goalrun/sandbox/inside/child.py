@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import atexit
 import contextlib
 import functools
@@ -16,22 +17,30 @@ import socket
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from . import calls, upkeep
 
 _SOLUTION_FD = 3  # where a scoring command finds a live solution's stdin and stdout
+_CALLING = ("answer", "score")  # jobs whose results never go through a file
 _PLAIN_SCRIPT = re.compile(r"python3? +[\w./][\w./-]*\.py( +[\w./=,:@+-]+)*", re.ASCII)
+
+_variables: dict[str, str] = {}  # the last job's
 
 
 def prepare(job: dict[str, Any]) -> None:
-    """In the worker: what many jobs share. None of it comes from a solution's files."""
-    is_plain = job["kind"] in ("answer", "score") or not job["linked"]
+    """In the worker, where it costs less than in a fork. None of it comes from a solution's files."""
+    is_plain = job["kind"] in _CALLING or not job["linked"]
     own = [] if is_plain and not job["live"] else ["live", "remote", "stand_ins"]
     for name in (*job["preload"], *(f"{__package__}.{it}" for it in own)):
         _import_once(name)
-    if job["kind"] in ("answer", "score"):
+    if job["kind"] in _CALLING:
         calls.prepare(job["target"].strip(), is_frozen=job["kind"] == "score")
+    if job["env"] != _variables:
+        while _variables:
+            del os.environ[_variables.popitem()[0]]
+        _variables.update(job["env"])
+        os.environ.update(_variables)
 
 
 @functools.cache
@@ -40,47 +49,50 @@ def _import_once(name: str) -> None:
         importlib.import_module(name)
 
 
-def run(job: dict[str, Any], stdout: int, stderr: int, channel: socket.socket | None) -> NoReturn:
+def start(job: dict[str, Any], stdout: int, stderr: int, channel: socket.socket | None) -> int:
+    """Forks the job. A fork copies each page that it touches, so its common path is kept plain."""
+    proc, dev = upkeep.held("/proc"), upkeep.held("/dev")
+    last_fd = max(map(int, os.listdir(upkeep.held("/proc/self/fd"))))
+
     def work() -> None:
-        _detach(stdout, stderr, channel)
-        os.environ.update(job["env"])
+        _detach(stdout, stderr, proc, dev)
+        # Drops every way to reach the controller or the other worker.
+        kept = channel.fileno() if channel else 2
+        os.closerange(3, kept)
+        os.closerange(kept + 1, last_fd + 1)
         _dispatch(job, channel)
 
-    _as_a_program(work)
+    return _spawn(work, leaves_files=job["kind"] not in _CALLING)
 
 
-def _as_a_program(work: Callable[[], None]) -> NoReturn:
+def _spawn(work: Callable[[], None], leaves_files: bool = True) -> int:
+    if pid := os.fork():
+        return pid
     status = 1
     try:
         status = _status_of(work)
-        _finalise()
+        _finalise(leaves_files)
     finally:
         os._exit(status)
 
 
-def _spawn(work: Callable[[], None]) -> int:
-    return os.fork() or _as_a_program(work)
-
-
-def _detach(stdout: int, stderr: int, channel: socket.socket | None) -> None:
-    """Drops every way to reach the controller or the other worker."""
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def _detach(stdout: int, stderr: int, proc: int, dev: int) -> None:
+    os.dup2(nothing := os.open("null", os.O_RDONLY, dir_fd=dev), 0)
+    os.close(nothing)
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
-    kept = channel.fileno() if channel else -1
-    for fd in map(int, os.listdir("/proc/self/fd")):
-        if fd > 2 and fd != kept:
-            os.closerange(fd, fd + 1)
     os.setsid()
     upkeep.set_dumpable(True)
     # When memory runs out, the kernel should choose the job and not the worker.
-    with contextlib.suppress(OSError):
-        preference = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+    try:
+        preference = os.open("self/oom_score_adj", os.O_WRONLY, dir_fd=proc)
         try:
             os.write(preference, b"1000")
         finally:
             os.close(preference)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    except OSError:
+        pass
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     if "numpy.random" in sys.modules:
         # Every fork would otherwise draw the same numbers, and luck would seem to repeat.
         sys.modules["numpy.random"].seed()
@@ -159,15 +171,16 @@ def _run_script(words: list[str]) -> None:
     exec(code, vars(main))
 
 
-def _finalise() -> None:
+def _finalise(leaves_files: bool) -> None:
     """The part of an interpreter's exit that a program can observe; the rest is slow."""
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    # The worker froze its own objects, so these are only the job's.
-    _flush([found for found in gc.get_objects() if issubclass(type(found), io.IOBase)])
-    sys.modules.pop("__main__", None)
-    gc.collect()
+    if leaves_files:
+        # The worker froze its own objects, so these are only the job's.
+        _flush([found for found in gc.get_objects() if issubclass(type(found), io.IOBase)])
+        sys.modules.pop("__main__", None)
+        gc.collect()
     _flush([sys.stdout, sys.stderr])
 
 

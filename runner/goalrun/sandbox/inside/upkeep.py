@@ -8,7 +8,6 @@ import functools
 import io
 import os
 import resource
-import shutil
 import signal
 
 _PR_SET_DUMPABLE = 4
@@ -115,12 +114,18 @@ def kill_everything() -> None:
             return
 
 
+def _remove_tree(path: str) -> None:
+    import shutil  # late: it brings three compression libraries, which every fork would map
+
+    shutil.rmtree(path)
+
+
 def empty(folders: list[str]) -> None:
     """What cannot be removed shows in the fingerprint, and the sandbox is then thrown away."""
     for folder in folders:
         with contextlib.suppress(OSError, RecursionError):
             for entry in list(os.scandir(held(folder))):
-                remove = shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink
+                remove = _remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink
                 remove(f"{folder}/{entry.name}")
             os.utime(held(folder))
 

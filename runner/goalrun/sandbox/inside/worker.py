@@ -140,9 +140,7 @@ class Worker:
         streams = {stdout: self.stdout, stderr: self.stderr}
         oom_kills = upkeep.oom_kills()
         started = time.monotonic()
-        pid = os.fork()
-        if pid == 0:
-            child.run(job, stdout_end, stderr_end, channel)
+        pid = child.start(job, stdout_end, stderr_end, channel)
         os.close(stdout_end)
         os.close(stderr_end)
         if channel:
