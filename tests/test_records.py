@@ -1,6 +1,5 @@
 """The journal, and the DuckDB tables and LOG.md that are derived from it."""
 
-import hashlib
 import json
 import signal
 import subprocess
@@ -8,7 +7,12 @@ import sys
 
 import duckdb
 import pytest
+from goalrun.campaign import Campaign
+from goalrun.controller import controlling
+from goalrun.errors import EnvironmentFaultError
+from goalrun.records import events
 from markdown_it import MarkdownIt
+from support.forging import rechained
 from support.project import calls_solution, files_solution, wait_for
 
 HISTORY = "SELECT trial, cycle, status, solution_hash, composite FROM trials ORDER BY trial"
@@ -84,29 +88,52 @@ def test_a_torn_last_line_is_repaired(worked):
     assert all(json.loads(line) for line in worked.journal.read_text().splitlines())
 
 
-def rechained(text):
-    link, lines = "", []
-    for line in text.splitlines():
-        entry = line.partition('"entry":')[2][:-1]
-        link = hashlib.sha256((link + entry).encode()).hexdigest()
-        lines.append(f'{{"hash":"{link}","entry":{entry}}}\n')
-    return "".join(lines)
-
-
 @pytest.mark.parametrize(
     ("damage", "expected"),
     [
         (lambda text: text.replace("0.25", "0.95", 1), "line 2 has been altered"),
-        (lambda text: rechained(text.replace("0.25", "0.95", 1)), "rewritten"),
+        (lambda text: rechained(text.replace("0.25", "0.95", 1))[0], "rewritten"),
+        (lambda text: rechained(text.partition("\n")[2])[0], "line 1 is out of place"),
+        (lambda text: rechained(text + text.splitlines()[-1])[0], "goalrun did not write"),
         (lambda text: "".join(text.splitlines(True)[:5]), "cut short"),
     ],
 )
 def test_an_altered_history_is_void(worked, damage, expected):
     original = worked.journal.read_text()
-    assert rechained(original) == original
+    assert rechained(original)[0] == original
     worked.journal.write_text(damage(original))
     assert expected in worked.error(3, "status")
     assert expected in worked.error(3, "cycle")
+
+
+def test_its_own_lines_after_the_anchor_are_believed(worked):
+    (anchor,) = worked.vault.glob("campaigns/*/anchors/*.json")
+    before = anchor.read_bytes()
+    worked.attempt(files_solution("1"))
+    anchor.write_bytes(before)  # as a kill would leave it
+    assert worked.ok("status")["cycles"] == 4 and worked.ok("verify", "--no-scoring")["ok"]
+
+
+def test_no_line_follows_one_that_ctrl_c_cut_into(worked, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with controlling(Campaign(worked.root)) as controller:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(controller.campaign.journal, "_advance", interrupt)
+            controller.record(events.Voided("a long line " * 20))
+        with pytest.raises(EnvironmentFaultError):
+            controller.record(events.CheckoutBegan())
+    assert worked.ok("status")["cycles"] == 3
+
+
+def test_nothing_is_written_through_a_link_in_the_state_folder(project):
+    precious = project.write(project.base / "precious", "mine")
+    (project.root / ".goalrun").mkdir(exist_ok=True)
+    (link := project.root / ".goalrun/.gitignore").symlink_to(precious)
+    assert "is a link" in project.error(2, "start") and precious.read_text() == "mine"
+    link.unlink()
+    project.ok("start")
 
 
 def test_a_history_from_another_vault_says_so(worked, monkeypatch):
@@ -158,3 +185,4 @@ def test_caps_count_the_campaigns_total_and_a_seed_chooses_the_history(new_proje
     assert first.journal.read_bytes() == before
     second.ok("run", "--trials", 11, "--seed", 1)
     assert second.sql(HISTORY) != first.sql(HISTORY)
+    assert "too large" in second.error(2, "run", "--trials", 12, "--seed", 2**64)

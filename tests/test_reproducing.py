@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 from goalrun.api import Campaign
+from support.forging import rechained
 from support.graded import graded, solves
 from support.model_server import says
 from support.project import MARKER, calls_solution, files_solution
@@ -17,15 +18,6 @@ OPEN_SCORER = """
     def score(solution):
         return {"composite": solution.square(3) + NOISE}
 """
-
-
-def rechained(text):
-    link, lines = "", []
-    for line in text.splitlines():
-        entry = line.partition('"entry":')[2][:-1]
-        link = hashlib.sha256((link + entry).encode()).hexdigest()
-        lines.append(f'{{"hash":"{link}","entry":{entry}}}\n')
-    return "".join(lines), {"lines": len(lines), "hash": link}
 
 
 def forge(project, change):
@@ -104,7 +96,7 @@ def test_verify_fails_on_a_verdict_added_to_the_end_of_the_chain(new_project):
     verdict = next(it for it in honest.splitlines() if '"Judged"' in it)
     added = verdict.replace('"accepted":false', '"accepted":true')
     project.journal.write_text(rechained(honest + added)[0])
-    assert "a result that the vault does not know" in problems(project, "--no-scoring")
+    assert "goalrun did not write" in problems(project, "--no-scoring")
 
 
 def test_a_noisy_score_is_held_against_its_spread(new_project):

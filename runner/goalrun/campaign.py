@@ -49,7 +49,9 @@ class Campaign:
         if settings:
             self.settings = settings
         self.vault = Vault(self.root)
-        self.journal = Journal(self.state / "journal.jsonl")
+        self.journal = Journal(
+            self.state / "journal.jsonl", lambda: self.vault.secret("journal").to_bytes(16)
+        )
         self.history = History()
         self.snapshot = lru_cache(maxsize=64)(self._load_snapshot)
         self.goal_memo = GoalMemo(self.vault.checkout / "goal.json")
@@ -145,6 +147,10 @@ class Campaign:
         self._replay()  # a running controller may have moved the anchor meanwhile
         if not self.journal.holds(anchor):
             raise self.journal.damaged("it has been cut short or rewritten")
+        if anchor != self.journal.anchor and not self.journal.has_signed_end():
+            raise self.journal.damaged(
+                f"after line {anchor.lines:,} there are lines that goalrun did not write"
+            )
 
     def archive(self) -> None:
         """For the controller, between cycles: spares later commands the replay, and this one the memory."""

@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import Path
 
 from goalrun.campaign import Campaign
-from goalrun.errors import EnvironmentFaultError, VoidError
+from goalrun.errors import EnvironmentFaultError, UsageError, VoidError
 from goalrun.gates.base import Gate
 from goalrun.gates.choose import gates_for
 from goalrun.locking import controller_mark, locked
@@ -31,6 +32,7 @@ def controlling(campaign: Campaign) -> Iterator["Controller"]:
     with locked(campaign), present(controller_mark(campaign)), contextlib.closing(campaign.journal):
         campaign.vault.claim()
         campaign.state.mkdir(exist_ok=True)
+        _refuse_linked_files(campaign.state)
         (campaign.state / ".gitignore").write_text("*\n")
         # An empty one, left by a kill, would lose a moved folder its jobs.
         note, home = campaign.state / "home", bytes(campaign.home)
@@ -49,6 +51,13 @@ def controlling(campaign: Campaign) -> Iterator["Controller"]:
         finally:
             campaign.freezer.save_checksums()
             derived.close(wait=not interrupted)
+
+
+def _refuse_linked_files(state: Path) -> None:
+    """A cloned repository could bring one that points at any of the user's files."""
+    for path in state.iterdir():
+        if path.is_symlink() and not path.is_dir():
+            raise UsageError(f"{path} is a link, and goalrun would write through it. Remove it.")
 
 
 class Controller:
@@ -119,9 +128,13 @@ class Controller:
         with self._turn:
             if self._has_ended:  # a model's reply came back after Ctrl-C
                 raise EnvironmentFaultError("The command has ended.")
-            if not self.history.opened:
-                self._open_history()
-            self.history.apply(self.campaign.journal.append(event))
+            try:
+                if not self.history.opened:
+                    self._open_history()
+                self.history.apply(self.campaign.journal.append(event))
+            except KeyboardInterrupt:  # another thread's line could land on top of this one
+                self._has_ended = True
+                raise
 
     def _end(self) -> None:
         with self._turn:

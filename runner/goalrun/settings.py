@@ -131,5 +131,7 @@ def load_settings(root: Path, flags: Mapping[str, object]) -> Settings:
     settings = msgspec.convert(values, Settings, strict=False)
     if settings.sandbox not in (None, "docker", "bubblewrap"):
         raise UsageError(f"GOALRUN_SANDBOX is {settings.sandbox!r}. Use docker or bubblewrap.")
+    if abs(settings.seed) >= 2**63:
+        raise UsageError(f"The seed {settings.seed} is too large. Use one of up to 18 digits.")
     target_of(settings.on)
     return settings

@@ -135,6 +135,7 @@ def _save_log(words: Sequence[str], progress: Progress, error: BaseException) ->
     # The scorer's own words, which may quote answers, are for the terminal and the vault alone.
     ending = "".join(traceback.format_tb(error.__traceback__)) + str(error).partition("\n")[0]
     try:
+        path.unlink(missing_ok=True)  # it may be a link
         path.write_text(printable("\n".join([*progress.recent, ending, ""])), encoding="utf-8")
     except OSError:  # there is no campaign here, or the disk is the fault
         return None

@@ -1,13 +1,17 @@
 """The append-only, hash-chained record from which everything else is derived.
 
 A line is {"hash":"H","entry":E}, where H is the SHA-256 of the previous H followed by E's bytes.
+Anyone can add to such a chain, so E ends in a "mac" that takes the vault's secret to make.
 """
 
+import base64
 import hashlib
+import hmac
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -18,6 +22,7 @@ from goalrun.records.events import FORMAT, Event, Opened
 _BEFORE_HASH, _BEFORE_ENTRY, _AFTER_ENTRY = b'{"hash":"', b'","entry":', b"}\n"
 _HASH = slice(len(_BEFORE_HASH), len(_BEFORE_HASH) + 64)
 _ENTRY = slice(_HASH.stop + len(_BEFORE_ENTRY), -len(_AFTER_ENTRY))
+_BEFORE_MAC, _MAC_LENGTH, _AFTER_MAC = b',"mac":"', 10, b'"}'
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -64,11 +69,18 @@ def _line(previous: bytes, entry: bytes) -> bytes:
     return b"".join((_BEFORE_HASH, link, _BEFORE_ENTRY, entry, _AFTER_ENTRY))
 
 
+def _signed(previous: bytes, entry: bytes, key: bytes) -> bytes:
+    mac = base64.b64encode(hmac.digest(key, previous + entry, "sha256"))[:_MAC_LENGTH]
+    return b"".join((entry[:-1], _BEFORE_MAC, mac, _AFTER_MAC))
+
+
 class Journal:
     """Any number of processes may read. Only the one that holds the campaign's lock appends."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, key: Callable[[], bytes] = bytes) -> None:
+        """One that is only read through needs no key."""
         self.path = path
+        self._key = cache(key)
         self._hashes = bytearray()  # from the last anchor on
         self._skipped = 0
         self._offset = self._last_offset = 0
@@ -108,6 +120,13 @@ class Journal:
         self._hashes, self._skipped = self._hashes[place:], anchor.lines - 1
         return True
 
+    def has_signed_end(self) -> bool:
+        """The last line vouches for all before it. It must come after an anchor that was held."""
+        previous, line = bytes(self._hashes[-128:-64]), self._line_at(self._last_offset)
+        entry = line[_ENTRY].rpartition(_BEFORE_MAC)[0] + b"}"
+        expected = _line(previous, _signed(previous, entry, self._key()))
+        return expected[_HASH] == self._hashes[-64:]
+
     def skip_to(self, position: Position) -> bool:
         """Only if no byte before it has changed. Hashing them is far quicker than reading the lines."""
         if not self.path.exists():
@@ -143,6 +162,8 @@ class Journal:
                     entry = _decode(line[_ENTRY])
                 except msgspec.DecodeError as error:
                     raise self.damaged(f"line {self.anchor.lines + 1}: {error}") from None
+                if isinstance(entry.event, Opened) == bool(self._offset):
+                    raise self.damaged(f"line {self.anchor.lines + 1} is out of place")
                 if isinstance(entry.event, Opened) and entry.event.format > FORMAT:
                     raise UsageError(f"{self.path} is from a later goalrun. Upgrade goalrun.")
                 self._advance(line, entry)
@@ -152,7 +173,8 @@ class Journal:
         """Survives `kill -9` at once, and a power cut after `sync`."""
         fd = self._open()
         entry = Entry(round(time.time(), 3), event)
-        line = _line(bytes(self._hashes[-64:]), msgspec.json.encode(entry))
+        previous = bytes(self._hashes[-64:])
+        line = _line(previous, _signed(previous, msgspec.json.encode(entry), self._key()))
         written = 0
         while written < len(line):
             written += os.pwrite(fd, line[written:], self._offset + written)
