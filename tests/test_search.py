@@ -1,5 +1,6 @@
 """Strategies, tuning, repeatability, and a person's edit in the middle of a run."""
 
+import itertools
 import json
 import random
 import signal
@@ -19,7 +20,7 @@ from goalrun.storage.snapshots import File, Snapshot
 from goalrun.tuning.constants import skeleton_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.formula import by_prompt, formula, function
+from support.formula import by_prompt, formula, function, is_reflection
 from support.model_server import fails
 from support.project import calls_solution, wait_for
 
@@ -221,6 +222,29 @@ def test_a_long_cycle_builds_on_its_own_trials_whatever_the_timing(new_project, 
     parents = [it[0] for it in history]
     assert set(parents[:32]) == {0} and 0 < max(parents[32:]) <= 32 - 16
     assert broken.ok("replay")["ok"]
+
+
+def test_a_winner_whose_parent_failed_its_second_run_is_kept_and_reported(new_project, server):
+    project = formula(new_project(), prose="Scoring must be deterministic.")
+    lucky = function("3.7 * x**2.5 + hash(__import__('os').urandom(8)) / 1e27")
+    order = itertools.count()
+
+    def answer(request):
+        if is_reflection(request):
+            return by_prompt(request)
+        if "urandom" in request["messages"][0]["content"].rpartition("## The solution")[2]:
+            return function("3.7001 * x**2.5")
+        return function(f"x + {place}") if (place := next(order)) else lucky
+
+    server.script = [answer]
+    flags = ("--model", "m", "--in-flight", 2, "--batch", 48, "--search", "local", "--no-tuning")
+    reply = project.goalrun("cycle", *flags, "--json")
+    assert (reply.json["status"], reply.json["parent"]["score"]) == ("kept", None)
+    assert "is behind" not in reply.err
+    elite = json.loads(project.read(".goalrun/elites/cycle-1/elite.json"))
+    assert elite["lineage"][1]["composite"] is None
+    project.ok("report")
+    project.ok("traces", "--out", "traces.jsonl")
 
 
 def test_calls_in_flight_cannot_pass_the_token_cap_together(new_project, server):

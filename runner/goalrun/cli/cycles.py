@@ -90,7 +90,10 @@ def cycle_result(campaign: Campaign, ended: Cycle) -> Result:
         "status": trial.status,
         "score": score_data(trial.score, wall),
         "reason": trial.reason,
-        "parent": {"trial": parent.number, "score": score_data(parent.line.aggregate(), wall)},
+        "parent": {
+            "trial": parent.number,
+            "score": score_data(parent.score and parent.score.aggregate(), wall),
+        },
         "best": best,
         "notes": list(notes_on(ended, history)),
         "stopped": history.stopped and history.stopped.reason,
@@ -98,7 +101,7 @@ def cycle_result(campaign: Campaign, ended: Cycle) -> Result:
     lines = [_headline(ended, history), f"  Change: {one_line(trial.hypothesis)}"]
     if trial.reason and "\n" in trial.reason:
         lines += [f"    {line}" for line in trial.reason.splitlines()[1:]]
-    if trial.score:
+    if trial.score and parent.score:
         lines.append(f"  Parent: {against_parent(trial.score, parent)}")
     lines.append(f"  Best:   {score_in_words(history.incumbent.line, wall)}")
     lines += [f"  {note}" for note in notes_on(ended, history)]

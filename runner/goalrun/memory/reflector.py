@@ -85,16 +85,17 @@ class Reflector:
         campaign, parent = self.campaign, self.campaign.history.trials[trial.parent or 0]
         after, before = (self.veil.over(campaign.solution_of(it)) for it in (trial, parent))
         black_box = campaign.settings.black_box
-        outcome = (
-            f"scores {number(trial.score.composite)}"
-            if trial.score
-            else (bare_outcome if black_box else outcome_in_words)(trial)
+        inherited, outcome = (
+            f"scores {number(it.score.composite)}"
+            if it.score
+            else (bare_outcome if black_box else outcome_in_words)(it)
+            for it in (parent, trial)
         )
         feedback = not black_box and trial.score and trial.score.feedback
         return "\n\n".join(
             [
                 f"## Trial {trial.number}",
-                f"Its parent scores {number(parent.line.composite)}, and it {outcome}. "
+                f"Its parent {inherited}, and it {outcome}. "
                 f"{'Lower' if campaign.goal.minimise else 'Higher'} is better.",
                 fenced(f"{one_line(trial.hypothesis, 500)}\n{feedback or ''}"),
                 fenced(clip(after.diff_from(before), _MAX_DIFF), "diff"),

@@ -69,5 +69,5 @@ class Derived:
 def _attempt(name: str, action: Callable[[], None]) -> None:
     try:
         action()
-    except OSError as error:
+    except Exception as error:  # even a fault in goalrun must not cost the campaign its cycles
         log.warning("%s is behind (%s). The next command catches it up.", name, error)

@@ -28,6 +28,7 @@ def design_rule(cycles: Sequence[Cycle], campaign: Campaign) -> str:
     gains = [
         (sign * (it.line.composite - parent.line.composite), it)
         for it, parent in pairwise(lineage(best, history))
+        if it.score and parent.score
     ]
     steps = sorted((it for it in gains if it[0] > 0), key=lambda it: -it[0])[:_MOST_STEPS]
     reflections = [it.reflection for it in cycles if it.reflection]

@@ -64,7 +64,7 @@ class Elites:
 def _step(trial: Trial) -> dict[str, object]:
     return {
         "trial": trial.number,
-        "composite": trial.line.composite,
+        "composite": trial.score.composite if trial.score else None,
         "operator": trial.origin.operator,
         "mate": trial.origin.mate,
         "hypothesis": trial.hypothesis,

@@ -27,7 +27,7 @@ class Trial(_Part):
     epoch: int
     time: float
     solution: str | None
-    parent: int | None
+    parent: int | None  # one of the same cycle may yet lose its score, when it is run again
     hypothesis: str
     next_hypothesis: str | None = None
     origin: events.Origin = events.Origin()

@@ -39,5 +39,7 @@ def _beat_its_parent(trial: Trial, history: History) -> bool:
     epoch = history.epoch_of(history.cycles[trial.cycle])
     if epoch.noisy and not trial.holds:
         return False  # one run of it shows nothing
-    change = trial.score.composite - history.trials[trial.parent].line.composite
+    if not (before := history.trials[trial.parent].score):
+        return False
+    change = trial.score.composite - before.composite
     return change < 0 if epoch.minimise else change > 0
