@@ -14,7 +14,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import docker
+import platformdirs
 from docker.errors import APIError, NotFound
+from filelock import FileLock
 
 from goalrun.errors import EnvironmentFaultError, UsageError
 from goalrun.sandbox import packages
@@ -95,9 +97,16 @@ def default_tag(gpu: bool) -> str:
 
 
 def default(api: docker.APIClient, gpu: bool = False) -> str:
-    files, tag = _default_files(gpu), default_tag(gpu)
-    if exists(api, tag):
-        return tag
+    if not exists(api, tag := default_tag(gpu)):
+        # Each build ends by pruning its first stage, and would take another's with it.
+        with FileLock(platformdirs.user_cache_path("goalrun") / "image.lock"):
+            if not exists(api, tag):
+                _build_default(api, gpu, tag)
+    return tag
+
+
+def _build_default(api: docker.APIClient, gpu: bool, tag: str) -> None:
+    files = _default_files(gpu)
     arguments = {} if gpu else {"BASE": _cpu_base(api)}
     if index := pip_setting("index-url"):
         arguments["PIP_INDEX_URL"] = index
@@ -111,7 +120,6 @@ def default(api: docker.APIClient, gpu: bool = False) -> str:
             raise EnvironmentFaultError(f"The default image did not build:\n{failure}")
     with contextlib.suppress(APIError):  # another prune is running
         api.prune_images({"dangling": True, "label": "goalrun.scaffold"})  # type: ignore[no-untyped-call]
-    return tag
 
 
 def _pull(api: docker.APIClient, image: str) -> str | None:
