@@ -425,3 +425,14 @@ def test_a_wish_for_less_needs_a_direction(target):
 def test_a_budget_for_each_run_is_its_time_limit():
     goal = parse_goal("## Constraints\n\nEach run has a fixed time budget of 5 minutes.")
     assert (goal.limits.seconds, goal.budget.hours) == (300, Goal().budget.hours)
+
+
+def test_check_says_what_a_minimised_or_very_long_goal_does_without(calls_project):
+    rule = "## Forced entropy\n\nIf a category stays at zero for 3 cycles, re-read the spec.\n\n"
+
+    def standing(opening):
+        found = calls_project.goal(f"{opening}\n\n{rule}").ok("check")
+        return found["clauses"][-1]["enforced"], any("its middle" in it for it in found["notes"])
+
+    assert standing("Square it.") == (True, False)
+    assert standing("Lower is better.\n\n" + "More words. " * 2600) == (False, True)

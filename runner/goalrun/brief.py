@@ -7,7 +7,7 @@ import msgspec
 
 from goalrun import directives
 from goalrun.campaign import Campaign
-from goalrun.goal.load import load_spec
+from goalrun.goal.load import MAX_TOLD, load_spec
 from goalrun.memory.recall import recall
 from goalrun.records.describe import HOLLOW, PROBE_FLAGS, score_in_words
 from goalrun.records.events import Orders
@@ -16,8 +16,6 @@ from goalrun.scoring.score_line import Score
 from goalrun.search.base import Pick
 from goalrun.text import clip, fenced, one_line, some
 
-MAX_SPEC = 30_000
-_MAX_GOAL = 12_000
 _USUAL_ORDER = "Make one change that improves the composite, and say why it should."
 _BLACK_BOX = "What the solution is for is withheld. Improve its score."
 
@@ -46,7 +44,7 @@ class Brief:
         sections = {
             "A person's directive, which comes first in this cycle": self.directive
             and fenced(self.directive),
-            "The spec": self.spec and fenced(clip(self.spec, MAX_SPEC), "markdown"),
+            "The spec": self.spec and fenced(clip(self.spec, MAX_TOLD), "markdown"),
             "Where it stands": f"{self.solution} scores {standing} on dev. {direction} is better.",
             "Warnings": "\n".join(f"- {warning}" for warning in self.warnings),
             "The scorer's feedback on it": feedback and fenced(feedback),
@@ -64,7 +62,7 @@ def goal_section(campaign: Campaign) -> str:
     told = (
         _BLACK_BOX
         if campaign.settings.black_box
-        else fenced(clip(campaign.goal.prose, _MAX_GOAL), "markdown")
+        else fenced(clip(campaign.goal.prose, MAX_TOLD), "markdown")
     )
     return f"## The goal\n\n{told}"
 

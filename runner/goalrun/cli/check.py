@@ -10,7 +10,7 @@ from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign
 from goalrun.cli.output import Result
 from goalrun.errors import UsageError, VoidError
-from goalrun.goal.load import layout_problems, load_spec, unmet_needs
+from goalrun.goal.load import MAX_TOLD, layout_problems, load_spec, unmet_needs
 from goalrun.goal.model import Clause, HoldoutBudget
 from goalrun.holdout.ledger import USUAL_BUDGET
 from goalrun.records.describe import NO_WALL
@@ -82,6 +82,9 @@ def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
         yield "With no bar, no score can be called good enough."
     if not (campaign.root / "spec.md").is_file():
         yield "With no spec.md, nothing but the scorer says what a right answer is."
+    for name, text in (("goal.md", goal.prose), ("spec.md", load_spec(campaign.root))):
+        if len(text) > MAX_TOLD:
+            yield f"A brief has {MAX_TOLD:,} characters of {name} at most, and leaves out its middle."
     if goal.pairwise:
         yield "Scores are pairwise: they order this campaign's solutions, and mean nothing outside it."
     elif not goal.pairs:

@@ -1,7 +1,10 @@
 """What the runner does about each fact. A fact that is not listed here is only advice."""
 
-from goalrun.goal.model import Fact
+from msgspec.structs import replace
 
+from goalrun.goal.model import Clause, Fact
+
+_REREADS = "cycles at zero, the brief includes the spec"
 _HOW = {
     "solution": "only this may change",
     "run": "runs in the solution's sandbox",
@@ -37,7 +40,7 @@ _HOW = {
     "spiral_cycles": "growth over {} incumbents orders a clean-up, and more growth stops the campaign",
     "stall_rule": "after a stall, a change of constants alone is rejected",
     "explore_every": "1 cycle in {} is briefed on the weakest category, and ranks its gains by it",
-    "reread_after": "after {} cycles at zero, the brief includes the spec",
+    "reread_after": f"after {{}} {_REREADS}",
     "report_hours": "written to LOG.md every {:g} hours of active runtime",
     "closing_report": "written to LOG.md when the campaign stops",
     "anti_goals.identifiers": "a lint rejects known case names before scoring",
@@ -93,6 +96,13 @@ def how_enforced(facts: list[Fact]) -> list[str | None]:
         is_off = value is False and name not in ("wall", "minimise")
         hows.append("turned off" if is_off else how and how.format(value))
     return list(dict.fromkeys(hows))
+
+
+def unless_zero_is_best(clause: Clause) -> Clause:
+    """For a score that is minimised."""
+    if _REREADS not in (clause.how or ""):
+        return clause
+    return replace(clause, enforced=False, how="not when lower is better, since zero is no failure")
 
 
 def splits_needed(facts: list[Fact]) -> tuple[str, ...]:

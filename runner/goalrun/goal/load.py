@@ -15,6 +15,7 @@ from goalrun.text import read_document
 
 MAX_GOAL = 256 * 2**10
 MAX_SPEC = 2**20
+MAX_TOLD = 30_000  # characters of either that a proposer is given
 _RESERVED = (
     *ALWAYS_FROZEN,
     "out",

@@ -22,22 +22,23 @@ class GoalMemo:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._new: tuple[str, Goal] | None = None
+        self._new: _Parsed | None = None
 
     def parse(self, text: str) -> Goal:
+        source = _source(text)  # now, since goalrun may be upgraded before a long run ends
         with contextlib.suppress(OSError, UsageError):
-            if (known := vaults.load(self._path, _Parsed)) and known.source == _source(text):
+            if (known := vaults.load(self._path, _Parsed)) and known.source == source:
                 return known.goal
         goal = parse_afresh(text)
         # As it will come back, with 0.0 for 0: a job is found again by a digest of its goal.
         with contextlib.suppress(ValueError, msgspec.MsgspecError):
             goal = msgspec.json.decode(msgspec.json.encode(goal), type=Goal)
-            self._new = text, goal
+            self._new = _Parsed(source, goal)
         return goal
 
     def save(self) -> None:
         if self._new:
-            vaults.save(self._path, _Parsed(_source(self._new[0]), self._new[1]))
+            vaults.save(self._path, self._new)
             self._new = None
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goalrun.errors import UsageError
 from goalrun.goal import prose
 from goalrun.goal.document import Sentence, sentences, split_front_matter
-from goalrun.goal.enforcement import how_enforced, splits_needed
+from goalrun.goal.enforcement import how_enforced, splits_needed, unless_zero_is_best
 from goalrun.goal.model import Clause, Fact, Goal
 from goalrun.goal.phrases.bar import USUAL_METRIC
 from goalrun.goal.wording import normalise
@@ -73,6 +73,8 @@ def parse_goal(text: str) -> Goal:
     _check_nothing_is_missing(values, facts, stated)
     nested = _nested(values) | {"prose": markdown.strip(), "clauses": clauses}
     goal = msgspec.convert(nested, Goal, strict=False)
+    if goal.minimise:
+        goal = replace(goal, clauses=list(map(unless_zero_is_best, goal.clauses)))
     if goal.is_long and "limits.output" not in values:  # hours of a progress bar are no flood
         return replace(goal, limits=replace(goal.limits, output=2**30))
     return goal

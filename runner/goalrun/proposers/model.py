@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from goalrun.brief import MAX_SPEC
 from goalrun.errors import UsageError
+from goalrun.goal.load import MAX_TOLD
 from goalrun.memory.reflector import Reflector
 from goalrun.proposers.account import Account
 from goalrun.proposers.base import NO_HYPOTHESIS, DeclinedError, NoProposal, Plan, Proposal
@@ -127,7 +127,7 @@ class ModelProposer:
         goal, *standing = plan.brief().sections()
         fixed = ["Improve the solution below. Only the goal and the spec say what is wanted."]
         if self.spec and not plan.orders.misread:  # the brief then has it
-            fixed.append(f"## The spec\n\n{fenced(clip(self.spec, MAX_SPEC), 'markdown')}")
+            fixed.append(f"## The spec\n\n{fenced(clip(self.spec, MAX_TOLD), 'markdown')}")
         rest = [*standing, _shown(shown)]
         if plan.mate and plan.pick.mate:
             difference = self.veil.over(plan.mate).diff_from(shown)
