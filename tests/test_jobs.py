@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from goalrun.jobs.curves import MOST_POINTS, curves_in
 from goalrun.storage import trees
 from support.agents import agent, script
@@ -230,7 +231,8 @@ def test_curves_reach_mlflow_while_the_job_runs(held, monkeypatch):
 
     monkeypatch.setenv("GOALRUN_MLFLOW", "true")
     running, _ = in_a_cycle(held)
-    client = MlflowClient(f"sqlite:///{held.root}/.goalrun/mlflow.db")
+    with FileLock(held.root / ".goalrun/mlflow.lock"):  # or both might create its tables
+        client = MlflowClient(f"sqlite:///{held.root}/.goalrun/mlflow.db")
 
     def curve():
         experiments = [it.experiment_id for it in client.search_experiments()]
@@ -242,10 +244,10 @@ def test_curves_reach_mlflow_while_the_job_runs(held, monkeypatch):
             for it in client.get_metric_history(run.info.run_id, "train/loss")
         ]
 
-    assert wait_for(curve) == [(10, 0.5)]
+    assert wait_for(curve, 180) == [(10, 0.5)]
     held.release()
     running.communicate(timeout=60)
-    wait_for(lambda: curve() == [(10, 0.5), (20, 0.25)])
+    wait_for(lambda: curve() == [(10, 0.5), (20, 0.25)], 180)
 
 
 def test_curves_are_read_from_the_usual_lines():

@@ -23,7 +23,7 @@ def edit(expression, old="x + x"):
 
 @pytest.fixture
 def project(calls_project):
-    calls_project.write("goalrun.yaml", "outage_seconds: 0.7\nreply_seconds: 1\n" + PLAIN)
+    calls_project.write("goalrun.yaml", "outage_seconds: 0.7\n" + PLAIN)
     return calls_project
 
 
@@ -128,8 +128,11 @@ def test_parameters_that_a_provider_rejects_are_dropped_or_lowered(project, serv
     ],
 )
 def test_an_outage_or_a_bad_key_costs_no_trial(project, server, answer, code, expected):
+    usual = project.read("goalrun.yaml")
+    project.write("goalrun.yaml", usual + "reply_seconds: 1" * bool(answer.seconds_per_byte))
     server.script = [answer]
     message = project.error(code, "cycle", *MODEL)
+    project.write("goalrun.yaml", usual)
     assert expected in message and "test-key-1234" not in message
     status = project.ok("status")
     assert (status["cycles"], status["trials"], status["tokens"]) == (0, 0, 0)
@@ -138,6 +141,7 @@ def test_an_outage_or_a_bad_key_costs_no_trial(project, server, answer, code, ex
 
 
 def test_a_short_outage_is_waited_out(project, server):
+    project.write("goalrun.yaml", PLAIN)
     server.script = [fails(500), edit("x * x")]
     assert project.ok("cycle", *MODEL)["status"] == "kept"
 

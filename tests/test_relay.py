@@ -207,6 +207,7 @@ def test_a_server_that_fails_is_not_the_agents_failure(project, server, answer, 
     assert "model's server" in project.error(code, "cycle", *agent("report(chat())"), *MODEL)
     assert reports(project)[0][0] == 403 and "test-" not in reports(project)[0][1]
     assert project.ok("status")["trials"] == 0
+    project.write("goalrun.yaml", "outage_seconds: 60")
     server.script = [fails(503), says("back")]
     assert (
         project.ok("cycle", *agent("assert chat()[0] == 200; solve()"), *MODEL)["status"] == "kept"

@@ -1,8 +1,9 @@
 """A marker in the answers, the probe and the holdout reaches nothing outside the vault."""
 
+from goalrun.records.tracking import wait_for_exporters
 from support.graded import HOLDOUT, PROBE, graded
 from support.model_server import says
-from support.project import MARKER, calls_solution, wait_for
+from support.project import MARKER, calls_solution
 
 CHATTY_SCORER = """
     import json, sys
@@ -63,12 +64,8 @@ def test_the_marker_is_in_no_prompt_brief_log_report_or_mlflow_file(
     assert project.sql("SELECT status FROM trials")[1:] == [("failed",), ("kept",), ("kept",)]
     assert project.ok("status")["stopped"] == "bar"
 
-    def mlflow_has_the_holdout():
-        return b"holdout/composite" in b"".join(
-            it.read_bytes() for it in project.root.glob(".goalrun/mlflow.db*")
-        )
-
-    wait_for(mlflow_has_the_holdout, 120)
+    wait_for_exporters(project.root / ".goalrun")
+    assert b"holdout/composite" in (project.root / ".goalrun/mlflow.db").read_bytes()
     told = "".join([*server.prompts, *(reply.out + reply.err for reply in replies)]).encode()
     stored = {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
     assert b"dev-3" in told and any(

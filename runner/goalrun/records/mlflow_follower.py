@@ -4,6 +4,7 @@ It exports whenever a byte arrives on stdin, now and then while a job runs, and 
 """
 
 import contextlib
+import gc
 import hashlib
 import os
 import select
@@ -81,6 +82,7 @@ class Follower:
 
 if __name__ == "__main__":
     os.nice(19)  # trials come first
+    gc.set_threshold(200_000)  # the usual 700 adds a third to loading MLflow
     has_worked = Follower(followed := Campaign(Path.cwd())).follow()
     if "store" in vars(followed):
         followed.store.close()  # the last to close it removes its write-ahead log

@@ -24,7 +24,7 @@ def log_path(campaign: Campaign) -> Path:
 
 def wait_for_exporters(state: Path) -> None:
     """Each holds a shared lock on the log for as long as it lives."""
-    with contextlib.suppress(FileNotFoundError), (state / _LOG).open("rb") as file:
+    with contextlib.suppress(FileNotFoundError), (state / _LOG).open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
 
 
@@ -63,7 +63,7 @@ class Exporter:
         self._is_awaited = is_new and not campaign.settings.unattended
         signals, self._signal = os.pipe()
         os.set_blocking(self._signal, False)
-        with log_path(campaign).open("ab") as output:
+        with log_path(campaign).open("a+b") as output:
             fcntl.flock(output, fcntl.LOCK_SH)
             self._process = subprocess.Popen(
                 # -P: nothing in the campaign's folder may be imported outside a sandbox.
