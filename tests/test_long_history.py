@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from goalrun.campaign import Campaign
 from goalrun.records import paged
+from goalrun.records.applying import apply
 from goalrun.records.history import History
 from goalrun.records.journal import Journal
 from goalrun.storage.snapshots import File, Snapshot, SnapshotStore
@@ -35,7 +36,7 @@ def in_full(history):
 def replayed(project):
     history = History()
     for entry in Journal(project.journal).read_new():
-        history.apply(entry)
+        apply(history, entry)
     return history
 
 

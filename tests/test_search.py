@@ -10,6 +10,7 @@ from random import Random
 
 import pytest
 from goalrun.records import events
+from goalrun.records.applying import apply
 from goalrun.records.history import History
 from goalrun.records.journal import Entry
 from goalrun.scoring.score_line import Score
@@ -33,7 +34,7 @@ def played(strategy, draw, cycles=12, minimise=False):
     history, picks = History(), []
 
     def record(event):
-        history.apply(Entry(0, event))
+        apply(history, Entry(0, event))
 
     record(events.Baselined(1, "", "", "", "", {}, True, minimise, "0", Score({}, draw(None)), 0))
     for cycle in range(cycles):

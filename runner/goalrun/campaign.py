@@ -6,10 +6,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from goalrun.errors import UsageError
+from goalrun.errors import UsageError, VoidError
 from goalrun.goal.memo import GoalMemo
 from goalrun.goal.model import Goal
 from goalrun.jobs.folder import Jobs
+from goalrun.records.applying import apply
 from goalrun.records.archive import Archive
 from goalrun.records.events import ModelReplied
 from goalrun.records.history import History, ModelCall, Trial
@@ -18,8 +19,9 @@ from goalrun.relay.meter import Meter, Reading
 from goalrun.settings import Settings, load_settings
 from goalrun.spending import Caps, Purse
 from goalrun.storage import vault as vaults
-from goalrun.storage.freeze import Freezer
+from goalrun.storage.freeze import Epoch, Freezer
 from goalrun.storage.snapshots import Snapshot, SnapshotStore
+from goalrun.storage.trees import digest_of
 from goalrun.storage.vault import Vault
 from goalrun.storage.worktree import WorkingTree
 from goalrun.text import printable
@@ -152,6 +154,17 @@ class Campaign:
                 f"after line {anchor.lines:,} there are lines that goalrun did not write"
             )
 
+    def frozen_epoch(self) -> Epoch:
+        """The one that this history was scored in, with its files unchanged."""
+        frozen = self.freezer.current()
+        if not frozen or digest_of(frozen.files) != self.history.epoch.frozen:
+            raise VoidError(
+                "The vault's frozen files are not the ones that this history was scored with. "
+                "Run `goalrun start`."
+            )
+        self.freezer.verify(frozen)
+        return frozen
+
     def archive(self) -> None:
         """For the controller, between cycles: spares later commands the replay, and this one the memory."""
         history, journal = self.history, self.journal
@@ -196,7 +209,7 @@ class Campaign:
 
     def _replay(self) -> None:
         for entry in self.journal.read_new():
-            self.history.apply(entry)
+            apply(self.history, entry)
 
     def _load_snapshot(self, name: str) -> Snapshot:
         return self.store.get(name)

@@ -17,6 +17,7 @@ from goalrun.locking import controller_mark, locked
 from goalrun.pace import Pace
 from goalrun.presence import present
 from goalrun.records import events
+from goalrun.records.applying import apply
 from goalrun.records.derived import Derived
 from goalrun.records.journal import Anchor
 from goalrun.scoring.lab import Lab
@@ -131,7 +132,7 @@ class Controller:
             try:
                 if not self.history.opened:
                     self._open_history()
-                self.history.apply(self.campaign.journal.append(event))
+                apply(self.history, self.campaign.journal.append(event))
             except KeyboardInterrupt:  # another thread's line could land on top of this one
                 self._has_ended = True
                 raise
@@ -161,7 +162,7 @@ class Controller:
         # The vault hears of it first: a history that the vault does not know is refused.
         vaults.save(self.campaign.vault.part / "anchors" / f"{name}.json", Anchor(0, ""))
         opened = events.Opened(events.FORMAT, name, self.campaign.vault.claim())
-        self.history.apply(self.campaign.journal.append(opened))
+        apply(self.history, self.campaign.journal.append(opened))
 
 
 def open_lab(

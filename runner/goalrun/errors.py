@@ -1,5 +1,8 @@
 """The faults that end a command. A solution's own fault is a trial's result, never one of these."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class GoalrunError(Exception):
     """Its message names the cause and the remedy."""
@@ -42,6 +45,15 @@ class EnvironmentFaultError(GoalrunError):
 
 class UnfitNodeError(EnvironmentFaultError):
     """Another machine cannot run this campaign's sandboxes, so it is given no trial."""
+
+
+@contextlib.contextmanager
+def blaming_the_node() -> Iterator[None]:
+    """While it sets up. Software that differs there voids nothing, since nothing has run on it."""
+    try:
+        yield
+    except (EnvironmentFaultError, VoidError, OSError) as error:
+        raise UnfitNodeError(str(error).removeprefix("The score is void: ")) from None
 
 
 def disk_is_full(path: object = None) -> EnvironmentFaultError:

@@ -10,7 +10,7 @@ import pytest
 from everywhere import held_in_a_cycle
 from goalrun.placement.messages import Software
 from goalrun.placement.outfit import Outfitter
-from goalrun.placement.remote import RemoteEngine
+from goalrun.placement.remote import RemoteLauncher
 from goalrun.sandbox.choose import Needs
 from goalrun.sandbox.gpus import Wanted
 from goalrun.sandbox.stage import Stage
@@ -43,7 +43,7 @@ def outfitted(cluster):
 
 @pytest.fixture
 def engine(outfitted, shown):
-    return RemoteEngine(*outfitted, Checksums(), [shown])
+    return RemoteLauncher(*outfitted, Checksums(), [shown])
 
 
 def stored(cluster):

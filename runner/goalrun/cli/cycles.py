@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 
-from goalrun import cycling, inbox, starting
+from goalrun import cycling, inbox, running, starting
 from goalrun.brief import next_brief, next_orders, orders_in_words
 from goalrun.campaign import Campaign
 from goalrun.cli.opening import open_campaign, open_to_start, warn_of_an_edit
@@ -110,9 +110,9 @@ def cycle_result(campaign: Campaign, ended: Cycle) -> Result:
 
 def run(arguments: Namespace) -> Result:
     campaign = open_to_start(arguments)
-    caps = cycling.Caps(arguments.cycles, arguments.trials, not arguments.no_early_stop)
+    caps = running.Caps(arguments.cycles, arguments.trials, not arguments.no_early_stop)
     with controlling(campaign) as controller, inbox.open_inbox(campaign):
-        cycling.run(controller, caps, lambda it: log.info("%s", _headline(it, campaign.history)))
+        running.run(controller, caps, lambda it: log.info("%s", _headline(it, campaign.history)))
     return standing(campaign)
 
 

@@ -149,7 +149,7 @@ class Detached:
     ) -> subprocess.Popen[bytes] | None:
         rig, title = order.site.rig, order.task.title
         job.result.unlink(missing_ok=True)
-        write(job.order, order)
+        write(job.order, order := self._order_for(order.task))  # with what was spent as it waited
         shown = str(self._jobs.new_log(title)) if rig.views.is_dev else None
         job.report(Progress(title, time.time(), log=shown))
         log.log(

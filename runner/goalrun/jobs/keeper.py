@@ -11,13 +11,12 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, VoidError
+from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, blaming_the_node
 from goalrun.jobs.folder import KEEPING, STARTING, WAITING_FOR_GPU, JobFolder, Progress
 from goalrun.jobs.order import Fault, Order, Receipt, read, write
 from goalrun.jobs.spawning import STOPPED
@@ -26,7 +25,7 @@ from goalrun.placement.wiping import wiped_after
 from goalrun.presence import sign
 from goalrun.records.events import Checkpoint, Ran
 from goalrun.relay.meter import Meter
-from goalrun.sandbox import gpus
+from goalrun.sandbox import gpus, packages
 from goalrun.sandbox.choose import Needs, check_confinement, open_engine
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.rig import RUNNING, Outlets, Watcher
@@ -79,15 +78,14 @@ def _measure(job: JobFolder) -> None:
             reporter.enter(STARTING)
         elif site.gpus.count:
             reporter.enter(WAITING_FOR_GPU)
-        with _blaming_the_node(order):
+        with blaming_the_node() if order.is_batch else contextlib.nullcontext():
             cards = held.enter_context(gpus.leased(site.gpus, scratch / "gpus"))
             described = tuple(f"{it.index}: {it.model}, driver {it.driver}" for it in cards)
             reporter.progress = replace(reporter.progress, gpus=described, began=time.time())
             stage = held.enter_context(contextlib.closing(Stage(scratch / "stages")))
             if order.parcels:
+                packages.never_install()
                 held.enter_context(wiped_after(stage.path))
-            if order.is_batch and not shutil.which("bwrap"):
-                raise EnvironmentFaultError("It has no bubblewrap.")
             needs = Needs(private=(site.root, site.vault), unpacked=site.vault / "images")
             engine = open_engine(site.sandbox, needs, stage, {site.sandbox: site.image})
             held.callback(engine.close)
@@ -115,16 +113,6 @@ def _nodes_scratch() -> Path:
     if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o077:
         raise UnfitNodeError(f"{folder} is not a private folder of yours. Have it removed.")
     return folder
-
-
-@contextlib.contextmanager
-def _blaming_the_node(order: Order) -> Iterator[None]:
-    try:
-        yield
-    except (EnvironmentFaultError, VoidError, OSError) as error:
-        if not order.is_batch:
-            raise
-        raise UnfitNodeError(str(error).removeprefix("The score is void: ")) from None
 
 
 def _kept(out: Path, job: JobFolder) -> Checkpoint | None:

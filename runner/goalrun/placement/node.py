@@ -8,7 +8,6 @@ import queue
 import threading
 import traceback
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -17,7 +16,7 @@ import msgspec
 import platformdirs
 
 from goalrun.background import in_background
-from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, VoidError
+from goalrun.errors import EnvironmentFaultError, GoalrunError, UnfitNodeError, blaming_the_node
 from goalrun.jobs.order import Fault, Receipt
 from goalrun.placement import messages as said
 from goalrun.placement.bench import Bench
@@ -25,7 +24,7 @@ from goalrun.placement.depot import Depot, LackingError
 from goalrun.placement.node_jobs import NodeJobs
 from goalrun.placement.software import engine_for, leased_cores, only_on
 from goalrun.placement.wiping import wiped_after
-from goalrun.sandbox import gpus, outputs
+from goalrun.sandbox import gpus, outputs, packages
 from goalrun.sandbox.base import Engine
 from goalrun.sandbox.choose import check_confinement
 from goalrun.sandbox.stage import Stage
@@ -44,6 +43,7 @@ def node_home() -> Path:
 
 class Node:
     def __init__(self) -> None:
+        packages.never_install()
         self._home = node_home()
         self._held = contextlib.ExitStack()
         # By host, since locks may not hold across a shared home folder.
@@ -131,7 +131,7 @@ class Node:
         return self._engine
 
     def _open(self, call: said.Open) -> said.Software | None:
-        with _unfit_if_its_software_differs(), contextlib.ExitStack() as held:
+        with blaming_the_node(), contextlib.ExitStack() as held:
             gpus.candidates(call.gpus)
             with only_on(held.enter_context(leased_cores(call.own_cores, self._home / "cores"))):
                 engine = engine_for(call, self._home, self._stage, self._depot)
@@ -145,9 +145,7 @@ class Node:
 
     def _measure(self, call: said.Measure) -> said.News:
         task, bench = self._task_of(call.errand), self._benches[call.kit]
-        cards = (
-            tuple(gpus.candidates(self._gpus)[: self._gpus.count]) if call.only_prepare else None
-        )
+        cards = gpus.unleased(self._gpus) if call.only_prepare else None
         news = self._runs[call.run] = queue.SimpleQueue()
 
         def run() -> None:
@@ -183,14 +181,6 @@ class Node:
 
         earlier = None if errand.earlier is None else snapshot(errand.earlier)
         return dataclasses.replace(errand.task, solution=snapshot(errand.solution), earlier=earlier)
-
-
-@contextlib.contextmanager
-def _unfit_if_its_software_differs() -> Iterator[None]:
-    try:
-        yield
-    except VoidError as error:
-        raise UnfitNodeError(str(error).removeprefix("The score is void: ")) from None
 
 
 def _part_of(out: Path, offset: int) -> bytes:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
 from goalrun.sandbox import gpus, unpacked
-from goalrun.sandbox.base import Engine
+from goalrun.sandbox.base import Engine, Launcher
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.measurement import Task
@@ -37,7 +37,8 @@ def runs_as_jobs(campaign: Campaign) -> bool:
 
 
 class Place(contextlib.ExitStack):
-    engine: Engine
+    engine: Launcher
+    _own: Engine  # the same, unless it is a fleet's
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class Place(contextlib.ExitStack):
                 slurm.check_goal(self._campaign.goal)
         else:
             gpus.candidates(self._gpus)
-        self.engine = self.enter_context(
+        self.engine = self._own = self.enter_context(
             contextlib.closing(open_engine(sandbox, needs, self._stage, frozen))
         )
         if self._post and self.engine.name == "docker":
@@ -93,7 +94,7 @@ class Place(contextlib.ExitStack):
         if runs_as_jobs(self._campaign):
             return self._jobs_for(rig)
         if not self._fleet:
-            return lambda: Wall(rig, self.engine, self._stage, self._relays(rig))
+            return lambda: Wall(rig, self._own, self._stage, self._relays(rig))
         from goalrun.placement.line import Luggage
         from goalrun.placement.remote import RemoteWalls
 
@@ -133,7 +134,7 @@ class Place(contextlib.ExitStack):
 
     def _join_fleet(self, sandbox: str | None, needs: Needs, frozen: dict[str, str]) -> None:
         from goalrun.placement.outfit import Outfitter, software_for
-        from goalrun.placement.remote import RemoteEngine
+        from goalrun.placement.remote import RemoteLauncher
 
         campaign, target = self._campaign, self.target
         goal, patience = campaign.goal, campaign.settings.patience
@@ -155,7 +156,7 @@ class Place(contextlib.ExitStack):
         with self._fleet.borrowed(threading.Event()) as line:
             self._cores = line.facts.cores
         mounted = datasets.mounts_of(campaign.root, goal.datasets).values()
-        self.engine = RemoteEngine(self._fleet, outfit.software, self._checksums, mounted)
+        self.engine = RemoteLauncher(self._fleet, outfit.software, self._checksums, mounted)
 
     @cached_property
     def _posts(self) -> "Posts":
@@ -184,8 +185,8 @@ class Place(contextlib.ExitStack):
         )
 
     def _try_here(self, order: "Order") -> None:
-        cards = tuple(gpus.candidates(self._gpus)[: self._gpus.count])
-        with contextlib.closing(Wall(order.site.rig, self.engine, self._stage, gpus=cards)) as wall:
+        wall = Wall(order.site.rig, self._own, self._stage, gpus=gpus.unleased(self._gpus))
+        with contextlib.closing(wall):
             wall.prepare(order.task.solution)
 
 

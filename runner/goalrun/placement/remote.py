@@ -147,7 +147,7 @@ def _forward(line: Line, asking: said.Asking, relays: "Relays") -> None:
     in_background(deliver)
 
 
-class RemoteEngine:
+class RemoteLauncher:
     """For a sandbox that runs alone, such as the generator's."""
 
     def __init__(
@@ -159,9 +159,6 @@ class RemoteEngine:
     ) -> None:
         self.name, self.image = str(software.sandbox), str(software.image)
         self._fleet, self._checksums, self._datasets = fleet, checksums, datasets
-
-    def new_link(self) -> str:
-        raise NotImplementedError("linked sandboxes are started by their node's own wall")
 
     def start(self, layout: Layout) -> "_RemoteSandbox":
         kinds: dict[Path, Kind] = {

@@ -23,7 +23,7 @@ from goalrun.placement.target import Target
 from goalrun.records.events import Ran
 from goalrun.sandbox.gpus import Wanted
 from goalrun.scoring.measurement import PASSED_LIMIT, Failure
-from goalrun.scoring.wall import is_linked
+from goalrun.scoring.sides import is_linked
 from goalrun.settings import SlurmSettings
 from goalrun.text import one_line
 

@@ -27,7 +27,7 @@ def engine_for(call: Open, home: Path, stage: Stage, depot: Depot) -> Engine | N
         api = docker.connect()
     except EnvironmentFaultError as error:
         api = None
-        if not shutil.which("bwrap"):  # which is never installed on another machine unasked
+        if not shutil.which("bwrap"):  # before a whole image is sent
             raise EnvironmentFaultError(f"It has no bubblewrap, and {error}") from None
     if not image:
         context = software.context and depot.copy_of(software.context).path

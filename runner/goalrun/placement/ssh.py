@@ -13,9 +13,10 @@ import time
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 
+from goalrun.background import in_background
 from goalrun.errors import EnvironmentFaultError, UnfitNodeError
 from goalrun.placement import bootstrap, serving
 from goalrun.placement.line import Line, LineLostError
@@ -74,7 +75,7 @@ class _Connection:
         assert self._process.stdin and self._process.stdout
         self._calls, self._answers = self._process.stdin, self._process.stdout
         self._complaints: deque[str] = deque(maxlen=20)
-        self._listening = _started(self._listen)
+        self._listening = in_background(self._listen)
         self._numbers = itertools.count(serving.HEARTBEAT + 1)
         self._waiting: dict[int, Future[bytes | None]] = {}
         self._sending, self._ended = threading.Lock(), threading.Event()
@@ -83,8 +84,8 @@ class _Connection:
         except BaseException as error:
             self.close()
             raise (self._lost() if isinstance(error, OSError | EOFError) else error) from None
-        _started(self._receive)
-        _started(self._beat)
+        in_background(self._receive)
+        in_background(self._beat)
 
     def exchange(self, message: bytes, patience: float | None) -> bytes:
         answer = self._waiting[number := next(self._numbers)] = Future()
@@ -142,17 +143,11 @@ class _Connection:
                     self._complaints.append(line)
 
     def _lost(self) -> LineLostError:
-        self._listening.join(1)
+        wait([self._listening], 1)
         reason = (
             one_line(" ".join(list(self._complaints)), 600).rstrip(".") or "the connection ended"
         )
         return LineLostError(f"{self._target} does not answer: {reason}.")
-
-
-def _started(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
 
 
 class SshHost:

@@ -1,4 +1,4 @@
-"""A campaign's state: nothing but a replay of its journal."""
+"""A campaign's state, which is nothing but a replay of its journal, and what can be asked of it."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,17 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from goalrun.records import events
-from goalrun.records.journal import Entry
 from goalrun.records.paged import Lookup, Paged
 from goalrun.records.parts import (
-    BASELINE,
     Cycle,
     Milestone,
     ModelCall,
     RelayedCalls,
-    Reportable,
     Scatter,
     Totals,
     Trial,
 )
-from goalrun.scoring.score_line import Score, residuals_of
+from goalrun.scoring.score_line import Score
 
 __all__ = [
     "A_PERSON",
@@ -38,7 +35,7 @@ BY_HAND, HANDED_IN = "by hand", "handed in"
 A_PERSON = "person"  # the rule of a trial that one turned down
 
 
-class _Unbooked(Struct):
+class Unbooked(Struct):
     """Spent since the last cycle ended, perhaps in one that was dropped. The next one bears it."""
 
     tokens: int = 0
@@ -78,7 +75,7 @@ class History(Struct, dict=True, eq=False):
     dollars: float = 0
     is_priced: bool = True  # every model call on record has a known cost
     seconds: float = 0
-    unbooked: _Unbooked = field(default_factory=_Unbooked)
+    unbooked: Unbooked = field(default_factory=Unbooked)
     relayed: Paged[RelayedCalls] = field(default_factory=Paged)
     meter_offsets: dict[str, int] = {}
     dropped_at: float = 0  # when a cycle was last declined or cancelled
@@ -203,14 +200,14 @@ class History(Struct, dict=True, eq=False):
 
     def is_smooth(self, also: Sequence[Trial] = ()) -> bool:
         """Whether a tiny change moves the score, as far as the ended cycles and `also` show."""
-        noticed, unnoticed = self._fine_moves_with(also) if also else self.fine_moves
+        noticed, unnoticed = self.fine_moves_with(also) if also else self.fine_moves
         return noticed >= unnoticed and not self.is_noisy
 
     @property
     def is_known_smooth(self) -> bool:
         return bool(self.fine_moves[0]) and self.is_smooth()
 
-    def _fine_moves_with(self, trials: Sequence[Trial]) -> tuple[int, int]:
+    def fine_moves_with(self, trials: Sequence[Trial]) -> tuple[int, int]:
         """Adds those among them whose score differs from where they began, and the others."""
         starts = ((it, it.origin.tunes or it.parent or 0) for it in trials if it.origin.fine)
         moved = [
@@ -228,59 +225,6 @@ class History(Struct, dict=True, eq=False):
         scored = [trial for trial in cycle.trials if trial.score]
         return max(scored, key=lambda it: sign * it.line.composite, default=cycle.trials[-1])
 
-    def apply(self, entry: Entry) -> None:
-        match event := entry.event:
-            case events.Proposed():
-                self._propose(event, entry.time)
-            case events.Scored() | events.Failed() | events.Rejected() | events.Confirmed():
-                self.trials[event.trial].judge(event)
-            case events.ModelReplied():
-                self._reply(event, entry)
-            case events.Opened():
-                self.opened = event
-            case events.Baselined():
-                self._baseline(event, entry.time)
-            case events.CycleBegan():
-                self._abandon()
-                self.open_cycle = self._next_cycle(event, entry.time, self.incumbent.number)
-            case events.Booked():
-                self.meter_offsets[event.meter] = event.offset
-                for total in event.totals:
-                    self.relayed.append(RelayedCalls(len(self.cycles), total))
-                    self._spend(total)
-            case events.Previewed():
-                self.unbooked.previews += 1
-            case events.JobEnded():
-                self.jobs[event.trial, event.ran.job] = event
-            case events.Asked():
-                self.question = event
-            case events.Answered():
-                self.answers[event.hash], self.question = event, None
-            case events.Cancelled():
-                self.dropped_at = entry.time
-                self._abandon()
-            case events.Screened():
-                self.trials[event.trial].screened = event
-            case events.Reflected():
-                assert self.open_cycle
-                self.open_cycle.reflection = event
-            case events.CycleEnded():
-                self._end(event, entry.time)
-            case events.CheckoutBegan():
-                self.checkout_began = True
-            case events.CheckedOut():
-                self.checked_out = self.incumbent.number if event.placed else self.checked_out
-                self.checkout_due = self.checkout_began = False
-            case events.Voided():
-                self.voids.append(event.reason)
-                self._abandon()
-            case events.Declined():
-                self.dropped_at = entry.time
-                self._milestone(event)
-            case events.Judged() | events.Certified() | events.Stopped() | events.InterimDue():
-                self._milestone(event)
-        self.lines += 1
-
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self.filed)
@@ -289,131 +233,5 @@ class History(Struct, dict=True, eq=False):
         number = self._lookup.find(f"{len(self.epochs)} {name}", latest)
         return None if number is None else self.trials[number]
 
-    def _file(self, name: str, trial: Trial) -> None:
+    def file(self, name: str, trial: Trial) -> None:
         self._lookup.file(f"{len(self.epochs)} {name}", trial.number)
-
-    def _next_cycle(self, began: events.CycleBegan, time: float, incumbent: int) -> Cycle:
-        number, first = len(self.cycles), len(self.trials)
-        return Cycle(self.trials, number, self.epoch.epoch, began, time, first, incumbent)
-
-    def _reply(self, it: events.ModelReplied, entry: Entry) -> None:
-        self.replies[it.request] = it
-        usage = it.prompt_tokens, it.reply_tokens, it.dollars, it.estimated, it.cut_off
-        self.model_calls.append(
-            ModelCall(len(self.cycles), entry.time, entry.offset, it.request, it.model, *usage)
-        )
-        self._spend(it)
-
-    def _milestone(self, event: Reportable) -> None:
-        if isinstance(event, events.Judged):
-            self.verdicts.append(event)
-        elif isinstance(event, events.Stopped):
-            self.stopped = event
-            self._abandon()
-        elif isinstance(event, events.InterimDue):
-            self.reported_hours = event.hours
-        elif isinstance(event, events.Declined):
-            self.declined, self.replies = event, {}  # the same request must get a new reply
-            self.unbooked.seconds += event.seconds
-            self.unbooked.previews = 0
-            self._abandon()
-        self.milestones.append(Milestone(event, len(self.cycles) - 1, len(self.verdicts)))
-
-    def _baseline(self, event: events.Baselined, time: float) -> None:
-        self._abandon()
-        self.epochs.append(event)
-        number = len(self.cycles)
-        trial = Trial(
-            len(self.trials), number, event.epoch, time, event.solution, None, event.reason
-        )
-        trial.status, trial.score, trial.holds, trial.runs = "kept", event.score, True, event.runs
-        trial.probe, trial.complexity, trial.form = event.probe, event.complexity, event.form
-        trial.residuals = residuals_of(event.score, event.minimise)
-        trial.seeds = event.seeds
-        began = events.CycleBegan(
-            BASELINE,
-            sandboxed=True,
-            size=1,
-            seed=0,
-            tree=event.solution,
-            strategy=BASELINE,
-            on=event.on,
-        )
-        cycle = self._next_cycle(began, time, trial.number)
-        self.trials.append(trial)
-        cycle.growing.append(trial)
-        cycle.best, cycle.kept = trial.number, True
-        self.first_cycles[event.epoch], self.checked_out = number, trial.number
-        self._close(cycle, time, event.seconds)
-        self.comparisons, self.fine_moves, self.notes = Scatter(), (0, 0), ""
-        self.declined = self.stopped = None
-        self.checkout_due = self.checkout_began = False
-
-    def _close(self, cycle: Cycle, time: float, seconds: float) -> None:
-        for trial in cycle.trials:
-            if trial.solution:
-                self._file(f"{'ran' if trial.runs else 'unrun'} {trial.solution}", trial)
-            if trial.score:
-                self._file(f"form {trial.form}", trial)
-        cycle.count, cycle.ended = len(cycle.trials), time
-        del cycle.growing
-        spent, self.unbooked = self.unbooked, _Unbooked()
-        cycle.tokens, cycle.dollars = spent.tokens, spent.dollars
-        cycle.seconds = spent.seconds + seconds
-        self.seconds += cycle.seconds
-        calls = len(self.model_calls), len(self.relayed)
-        cycle.totals = Totals(self.trial_count, self.tokens, self.dollars, *calls)
-        self.kept_cycles += [cycle.number] * cycle.kept
-        self.unsandboxed_cycles += not cycle.began.sandboxed
-        self.cycles.append(cycle)
-
-    def _spend(self, reply: events.ModelReplied | events.Relayed) -> None:
-        self.is_priced &= reply.dollars is not None
-        for account in (self, self.unbooked):
-            account.tokens += reply.prompt_tokens + reply.reply_tokens
-            account.dollars += reply.dollars or 0
-
-    def _propose(self, event: events.Proposed, time: float) -> None:
-        cycle = self.open_cycle
-        assert cycle
-        trial = Trial(
-            len(self.trials),
-            cycle.number,
-            cycle.epoch,
-            time,
-            event.solution,
-            event.parent,
-            event.hypothesis,
-            event.next_hypothesis,
-            event.origin,
-            event.complexity,
-            form=event.form,
-            criteria=event.criteria,
-        )
-        self.declined = None
-        if not event.origin.is_written:
-            parent = self.trials[event.parent]
-            trial.grown = parent.grown + trial.complexity - parent.complexity
-        self.trials.append(trial)
-        cycle.growing.append(trial)
-
-    def _end(self, event: events.CycleEnded, time: float) -> None:
-        cycle = self.open_cycle
-        assert cycle
-        cycle.kept = event.kept is not None
-        cycle.best = self.best_of(cycle).number if event.kept is None else event.kept
-        if cycle.kept:
-            cycle.after.status, cycle.after.probe = "kept", event.probe
-        self.fine_moves = self._fine_moves_with(cycle.trials)
-        self.notes = (cycle.reflection and cycle.reflection.notes) or self.notes
-        for gains in (trial.gains for trial in cycle.trials if trial.gains):
-            self.comparisons = self.comparisons.including(gains)
-        self._close(cycle, time, event.seconds)
-        self.stopped = None  # only a run told to ignore a stop gets here
-        self.open_cycle, self.replies, self.checkout_due = None, {}, True
-
-    def _abandon(self) -> None:
-        for trial in self.open_cycle.trials if self.open_cycle else ():
-            trial.status, trial.score = "void", None
-            self.void_trials += 1
-        self.open_cycle = self.question = None

@@ -31,7 +31,8 @@ def verdict_on(campaign: Campaign) -> Verdict:
     stop = history.stopped
     why = f"It stopped because {stop.detail}." if stop else _why_not_running(campaign)
     try:
-        goal = _frozen_goal(campaign)
+        campaign.frozen_epoch()  # or today's goal.md says nothing of these scores
+        goal = campaign.goal
     except (VoidError, UsageError) as error:
         return Verdict("void", str(error), [], "dev", why, list(about_the_history(history)))
     doubts = list(_doubts(campaign, goal, judged))
@@ -52,14 +53,6 @@ def _why_not_running(campaign: Campaign) -> str:
     path = campaign.run_ending_path
     ending = path.read_text("utf-8", "replace") if path.exists() else ""
     return f"No rule of goal.md has stopped it. {ending}".strip()
-
-
-def _frozen_goal(campaign: Campaign) -> Goal:
-    """Today's goal.md says nothing of these scores unless it is the one that was frozen."""
-    if not (frozen := campaign.freezer.current()) or frozen.number != campaign.history.epoch.epoch:
-        raise VoidError("This history is not in the campaign's current epoch. Run `goalrun start`.")
-    campaign.freezer.verify(frozen)
-    return campaign.goal
 
 
 def _dev_sentence(history: History) -> str:

@@ -15,6 +15,7 @@ from goalrun.campaign import Campaign
 from goalrun.controller import open_lab
 from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import Goal
+from goalrun.records.applying import apply
 from goalrun.records.history import History
 from goalrun.records.journal import Anchor, Journal
 from goalrun.reproducing.checks import (
@@ -25,7 +26,6 @@ from goalrun.reproducing.checks import (
     stored_names,
     unbroken,
 )
-from goalrun.reproducing.verifying import frozen_epoch
 from goalrun.scoring.stand_ins import modules_of
 from goalrun.settings import Settings
 from goalrun.starting import check_layout, survey
@@ -48,7 +48,7 @@ class _Contents(msgspec.Struct):
 
 def export(campaign: Campaign, path: Path) -> Anchor:
     """Returns the journal's last hash, by which a reader can know the bundle for this one."""
-    frozen, anchor = frozen_epoch(campaign), campaign.journal.anchor
+    frozen, anchor = campaign.frozen_epoch(), campaign.journal.anchor
     large = datasets.frozen_paths(campaign.goal.datasets)
     contents = _Contents(FORMAT, anchor, frozen.public_files, frozen.has_split("dev/answers"))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
@@ -110,7 +110,7 @@ def _verify(
     journal, history = Journal(Path(bundle.extract("journal.jsonl", folder))), History()
     for entry in journal.read_new():
         try:
-            history.apply(entry)
+            apply(history, entry)
         except (AssertionError, IndexError):
             raise journal.damaged(f"line {journal.anchor.lines} is out of place") from None
     if journal.anchor != contents.anchor or not history.started:

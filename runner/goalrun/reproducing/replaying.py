@@ -17,10 +17,10 @@ from goalrun.proposers.genetic.proposer import GeneticProposer
 from goalrun.proposers.replies import UnusableReplyError, without_thinking
 from goalrun.proposers.veil import Veil
 from goalrun.records import events
+from goalrun.records.applying import apply
 from goalrun.records.describe import bare_outcome
 from goalrun.records.history import A_PERSON, Cycle, Trial
 from goalrun.records.journal import Journal
-from goalrun.reproducing.verifying import frozen_epoch
 from goalrun.storage.holding import scratch
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def replay(main: Controller) -> Replayed:
             f"Cycle {cycle.number} is unfinished, and a replay would discard its job. Finish it with "
             "`goalrun cycle` first."
         )
-    frozen_epoch(main.campaign)
+    main.campaign.frozen_epoch()
     with (
         scratch(main.campaign.state) as folder,
         contextlib.ExitStack() as held,
@@ -109,7 +109,7 @@ def _go_through(main: Controller, rehearsal: Controller) -> Replayed:
     entries = iter(Journal(main.campaign.journal.path).read_new())
     for entry in entries:
         event = entry.event
-        history.apply(rehearsal.campaign.journal.append(event))
+        apply(history, rehearsal.campaign.journal.append(event))
         cycle = due.get((entry.time, event)) if isinstance(event, events.CycleBegan) else None
         if not cycle:
             continue  # an earlier epoch, a verdict, or a cycle that counted for nothing

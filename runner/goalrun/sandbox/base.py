@@ -157,7 +157,9 @@ class Sandbox(Protocol):
     def close(self) -> None: ...
 
 
-class Engine(Protocol):
+class Launcher(Protocol):
+    """Starts sandboxes that run alone."""
+
     @property
     def name(self) -> str: ...
 
@@ -165,9 +167,11 @@ class Engine(Protocol):
     def image(self) -> str:
         """Names the software that jobs get, exactly enough to notice a change."""
 
-    def new_link(self) -> str:
-        """A meeting place for two sandboxes."""
-
     def start(self, layout: Layout) -> Sandbox: ...
 
     def close(self) -> None: ...
+
+
+class Engine(Launcher, Protocol):
+    def new_link(self) -> str:
+        """A meeting place for two sandboxes."""

@@ -57,6 +57,11 @@ def candidates(wanted: Wanted) -> list[Gpu]:
     )
 
 
+def unleased(wanted: Wanted) -> tuple[Gpu, ...]:
+    """Enough to show that a sandbox starts, even while jobs hold them."""
+    return tuple(candidates(wanted)[: wanted.count])
+
+
 @contextlib.contextmanager
 def leased(wanted: Wanted, locks: Path) -> Iterator[tuple[Gpu, ...]]:
     """Waits until enough are free, and holds none meanwhile."""

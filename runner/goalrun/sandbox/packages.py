@@ -20,6 +20,15 @@ _INSTALLERS = {
 }
 
 
+_is_guest = False
+
+
+def never_install() -> None:
+    """For a process on another machine than the one at which the user gave the command."""
+    global _is_guest
+    _is_guest = True
+
+
 def require(program: str, package: str) -> str:
     """The program's path. Root installs it; anyone else is given the line that does."""
     if found := shutil.which(program):
@@ -28,7 +37,7 @@ def require(program: str, package: str) -> str:
     if line is None:
         raise EnvironmentFaultError(f"{package} is needed. Install it, then run this again.")
     line = line.format(package)
-    if os.geteuid() != 0:
+    if _is_guest or os.geteuid() != 0:
         raise EnvironmentFaultError(
             f"{package} is needed. Install it with:\n  sudo sh -c {shlex.quote(line)}"
         )

@@ -13,7 +13,7 @@ from goalrun.campaign import Campaign
 from goalrun.errors import UsageError, VoidError
 from goalrun.goal.model import Goal
 from goalrun.placement.places import Place, runs_as_jobs
-from goalrun.sandbox.base import Engine, Job, Layout, Outcome
+from goalrun.sandbox.base import Job, Launcher, Layout, Outcome
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring.pool import Pool
@@ -83,7 +83,7 @@ class Lab(contextlib.ExitStack):
         payer.purse.check_prices(endpoint.model)
         return Desk(endpoint, payer.purse, payer.meter)
 
-    def install(self, requirements: Sequence[str], engine: Engine) -> Path:
+    def install(self, requirements: Sequence[str], engine: Launcher) -> Path:
         from goalrun.sandbox import wheels
 
         outcome, _ = self._run_alone(
@@ -93,7 +93,7 @@ class Lab(contextlib.ExitStack):
             raise UsageError(f"The image has no python3, so it cannot use {some(requirements)}.")
         return wheels.installed(requirements, outcome.stdout.decode())
 
-    def engine_for_agent(self, image: str | None) -> Engine:
+    def engine_for_agent(self, image: str | None) -> Launcher:
         """On this machine, wherever trials run. Its software is no part of a score."""
         needs, name = replace(_needs(self._campaign), gpu=False), None
         if image:
@@ -132,7 +132,7 @@ class Lab(contextlib.ExitStack):
         return self._run_alone(self.engine, command, layout, env)
 
     def _run_alone(
-        self, engine: Engine, command: str, layout: Layout, env: Mapping[str, str]
+        self, engine: Launcher, command: str, layout: Layout, env: Mapping[str, str]
     ) -> tuple[Outcome, Path]:
         out = self.stage.folder()
         with contextlib.closing(engine.start(layout)) as box:

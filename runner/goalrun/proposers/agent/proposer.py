@@ -22,7 +22,7 @@ from goalrun.proposers.base import NO_HYPOTHESIS, NoProposal, Plan, Proposal
 from goalrun.records import events
 from goalrun.records.history import Cycle
 from goalrun.relay.relay import AGENT, Desk, Relay
-from goalrun.sandbox.base import Engine, Job, Layout, Limits, Outcome
+from goalrun.sandbox.base import Job, Launcher, Layout, Limits, Outcome
 from goalrun.sandbox.outlet import ADDRESS
 from goalrun.scoring.earlier import rival_for
 from goalrun.scoring.measurement import Failure, Task, how_it_ended, readable
@@ -90,7 +90,7 @@ class AgentProposer:
         )
 
     @cached_property
-    def _engine(self) -> Engine:
+    def _engine(self) -> Launcher:
         return self._controller.lab.engine_for_agent(self._campaign.settings.agent_image)
 
     @cached_property
