@@ -17,10 +17,14 @@ from goalrun.gates.base import Candidate
 from goalrun.gates.identifiers import IdentifierGate
 from goalrun.genome import genome_of
 from goalrun.goal.load import load_goal
+from goalrun.proposers.base import Plan
 from goalrun.proposers.edits import apply_reply
+from goalrun.proposers.genetic.proposer import GeneticProposer
 from goalrun.proposers.replies import UnusableReplyError, labelled, without_thinking
+from goalrun.records.history import History, Trial
 from goalrun.sandbox.inside import wire
 from goalrun.scoring.score_line import BadScoreLineError, parse_score_line
+from goalrun.search.base import Pick
 from goalrun.storage.snapshots import File, Snapshot
 from goalrun.storage.worktree import WorkingTree
 from goalrun.tuning.constants import skeleton_of
@@ -282,6 +286,20 @@ CONSTANTS = Kind("constants to tune", 5000, tuned, {
 })  # fmt: skip
 
 
+def mutated(source):
+    parent = snapshot({"a.py": f"# EVOLVE-BLOCK-START\n{source}# EVOLVE-BLOCK-END\n"})
+    pick = Pick(Trial(0, 0, 1, 0, parent.hash, None, ""))
+    plan = Plan("", pick, parent, None, None, random.Random(1), lambda _: False)
+    return contextlib.nullcontext(lambda: GeneticProposer(History(), parent).propose(plan))
+
+
+MUTATION = Kind("mutation", 2000, mutated, {
+    "ordinary": functions,
+    "one long function": numbered("    y{0} = x * y{0} + 1\n", "def f(x):\n"),
+    "many terms": numbered("    y{0} = x[{0}] - x\n", "def f(x):\n"),
+})  # fmt: skip
+
+
 def diff(pair):
     before, after = (snapshot({"a.txt": "\n".join(lines)}) for lines in pair)
     return contextlib.nullcontext(lambda: after.diff_from(before))
@@ -343,4 +361,4 @@ OUTPUT = Kind("output", 100_000, output, {
     "many short lines": lambda size: f"for n in range({size // 100}): print('x' * 99, flush=True)",
 })  # fmt: skip
 
-KINDS = [GOAL, SCORE_LINE, VALUE, REPLY, SOLUTION, CONSTANTS, DIFF, WORKING_TREE, OUTPUT]
+KINDS = [GOAL, SCORE_LINE, VALUE, REPLY, SOLUTION, CONSTANTS, MUTATION, DIFF, WORKING_TREE, OUTPUT]

@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from goalrun.errors import UsageError
-from goalrun.sandbox import unpacked
+from goalrun.errors import EnvironmentFaultError, UsageError
+from goalrun.sandbox import packages, unpacked
 from goalrun.sandbox.choose import Needs, open_engine
 from goalrun.sandbox.stage import Stage
 from support.needs import need
@@ -113,3 +113,15 @@ def test_a_damaged_or_altered_image_is_not_used(unpack, tmp_path):
     (image.root / "a").write_bytes(b"22")
     assert not unpacked.find(tmp_path / "images", image.id)
     assert (unpack({"a": b"1"}).root / "a").read_bytes() == b"1"
+
+
+def test_root_installs_a_missing_program_but_never_on_another_machine(tmp_path, monkeypatch):
+    (manager := tmp_path / "apt-get").write_text(f"#!/bin/sh\n/bin/cp $0 {tmp_path}/wanted\n")
+    manager.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(packages.os, "geteuid", lambda: 0)
+    with monkeypatch.context() as node, pytest.raises(EnvironmentFaultError, match="Install it"):
+        node.setattr(packages, "_is_guest", False)  # so that it is put back
+        packages.never_install()
+        packages.require("wanted", "wanted")
+    assert packages.require("wanted", "wanted") == str(tmp_path / "wanted")

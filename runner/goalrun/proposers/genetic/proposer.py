@@ -22,6 +22,7 @@ USUAL_BATCH, FITTING_BATCH = 24, 48
 _ATTEMPTS = 200
 _LARGEST_GROWN = 110  # nodes; past this an expression may only shrink
 _MOST_SAMPLED_EDITS = 4
+_NEARBY_SITES = 16  # of the baseline, whose terms an edit may use
 # The share of tiny edits. Only the cases' errors show which of them is worth tuning.
 _TINY_AT_FIRST, _TINY_WITH_CASES, _TINY_WITHOUT = 0.3, 0.9, 0.1
 
@@ -115,8 +116,9 @@ def _edited(
     place = random.randrange(len(sites))
     site, theirs = sites[place], sites_of(plan.mate) if plan.mate else []
     # The author's own terms stay at hand, even after a simpler tie has dropped them.
-    known = set(site.variables)
-    given = (it for old in sites_of(baseline) for it in old.terms if names_in(it) <= known)
+    known, originals = set(site.variables), sites_of(baseline)
+    nearby = originals[: max(place + 1, _NEARBY_SITES)][-_NEARBY_SITES:]
+    given = (it for old in nearby for it in old.terms if names_in(it) <= known)
     parts = Parts(
         site, (*given, *site.terms), theirs[place % len(theirs)] if theirs else None, random
     )

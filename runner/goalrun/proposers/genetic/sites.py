@@ -1,7 +1,7 @@
 """The expressions that may be edited: what a marked statement returns, assigns or tests."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -14,14 +14,54 @@ _LARGEST_TERM = 5
 _LARGEST_SITE = 240  # nodes; deeper trees would overflow the stack
 
 
+class _Scope:
+    """What one function gives its expressions to build with."""
+
+    def __init__(self, function: ast.FunctionDef | ast.AsyncFunctionDef | None) -> None:
+        self._nodes = nodes_of(function) if function else []
+        given = function.args if function else ast.arguments([], [], None, [], [], None, [])
+        arguments = (it.arg for it in (*given.posonlyargs, *given.args, *given.kwonlyargs))
+        self._bound = [(0, name) for name in arguments if name not in ("self", "cls")]
+        for node in self._nodes:
+            if isinstance(node, ast.Assign | ast.For):
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                parts = [part for target in targets for part in getattr(target, "elts", [target])]
+                self._bound += [(node.lineno, it.id) for it in parts if isinstance(it, ast.Name)]
+        self._first_bound = {name: line for line, name in sorted(self._bound, reverse=True)}
+
+    def variables_at(self, line: int) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for bound, name in self._bound if bound < line))
+
+    def known_among(self, names: Iterable[str], line: int) -> list[str]:
+        return [it for it in names if self._first_bound.get(it, line) < line]
+
+    @cached_property
+    def terms(self) -> list[tuple[ast.expr, frozenset[str]]]:
+        distinct = {ast.unparse(it): it for it in _small_terms(self._nodes)}
+        return [(it, names_in(it)) for it in distinct.values()]
+
+
 @dataclass(frozen=True)
 class Site:
+    """A long function has many, so each works out what it knows only when it is chosen."""
+
     path: str
     expression: ast.expr
-    variables: tuple[str, ...]  # those that have a value there
-    terms: tuple[ast.expr, ...]  # small sums that the function already makes of them
+    line: int  # its statement's
+    scope: _Scope
     numpy: str | None  # its name there, if it is imported
     math: str | None
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Those that have a value there."""
+        return self.scope.variables_at(self.line)
+
+    @cached_property
+    def terms(self) -> tuple[ast.expr, ...]:
+        """Small sums that the function already makes of them."""
+        known = set(self.variables)
+        return tuple(it for it, uses in self.scope.terms if uses <= known)
 
     @cached_property
     def points(self) -> list[ast.expr]:
@@ -64,27 +104,24 @@ def _sites(path: str, text: str) -> list[Site]:
         return []
     imports = [it for node in module.body if isinstance(node, ast.Import) for it in node.names]
     modules = {it.name: it.asname or it.name for it in imports}
-    functions = [node for node in nodes_of(module) if isinstance(node, FUNCTIONS)]
-    sites = []
-    for statement in nodes_of(module):
-        if isinstance(statement, ast.stmt) and (expression := _expression_of(statement)):
-            span = line_span(statement)
-            if any(it.start <= span.start and span.stop <= it.stop for it in regions):
-                around = [
-                    it for it in functions if it.lineno <= span.start + 1 <= line_span(it).stop
-                ]
-                variables, terms = _known_at(statement, around[-1]) if around else ((), ())
-                if size_of(expression) <= _LARGEST_SITE and edit_points(expression, variables):
-                    sites.append(
-                        Site(
-                            path,
-                            expression,
-                            variables,
-                            terms,
-                            modules.get("numpy"),
-                            modules.get("math"),
-                        )
-                    )
+    numpy, math = modules.get("numpy"), modules.get("math")
+    marked = {line for it in regions for line in range(it.start, it.stop)}
+    scopes, outside, sites = dict[ast.AST, _Scope](), _Scope(None), []
+    for statement in nodes_of(module):  # the outer come first
+        if isinstance(statement, FUNCTIONS):
+            scopes |= dict.fromkeys(nodes_of(statement), _Scope(statement))
+        elif isinstance(statement, ast.stmt) and (expression := _expression_of(statement)):
+            span, scope, line = (
+                line_span(statement),
+                scopes.get(statement, outside),
+                statement.lineno,
+            )
+            if (
+                marked.issuperset(range(span.start, span.stop))
+                and size_of(expression) <= _LARGEST_SITE
+                and edit_points(expression, scope.known_among(names_in(expression), line))
+            ):
+                sites.append(Site(path, expression, line, scope, numpy, math))
     return sites
 
 
@@ -92,27 +129,6 @@ def _expression_of(statement: ast.stmt) -> ast.expr | None:
     if isinstance(statement, ast.Return | ast.Assign | ast.AugAssign | ast.AnnAssign):
         return statement.value
     return statement.test if isinstance(statement, ast.If) else None
-
-
-def _known_at(
-    statement: ast.stmt, function: ast.FunctionDef | ast.AsyncFunctionDef
-) -> tuple[tuple[str, ...], tuple[ast.expr, ...]]:
-    arguments = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
-    names = [argument.arg for argument in arguments if argument.arg not in ("self", "cls")]
-    nodes = nodes_of(function)
-    for node in nodes:
-        if isinstance(node, ast.Assign | ast.For) and node.lineno < statement.lineno:
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            parts = [part for target in targets for part in getattr(target, "elts", [target])]
-            names += [part.id for part in parts if isinstance(part, ast.Name)]
-    known = set(names)
-    return tuple(dict.fromkeys(names)), tuple(it for it, uses in _terms(function) if uses <= known)
-
-
-@lru_cache(maxsize=8)
-def _terms(function: ast.AST) -> list[tuple[ast.expr, frozenset[str]]]:
-    distinct = {ast.unparse(it): it for it in _small_terms(nodes_of(function))}
-    return [(it, names_in(it)) for it in distinct.values()]
 
 
 def _small_terms(nodes: list[ast.AST]) -> Iterator[ast.expr]:
