@@ -78,6 +78,16 @@ def test_a_lone_function_brings_its_helpers_and_leaves_the_rest():
     assert "def report" in applied(f"```python\n{FUNCTION}```", unmarked)
 
 
+def test_a_whole_file_drops_the_helpers_that_it_no_longer_needs():
+    old = '"""Squares."""\nimport math\nT = {1: 1}\n'
+    old += "def look(x):\n    return T[x]\ndef f(x):\n    return look(x)\n"
+    clean = "def f(x):\n    return x * x\n"
+    assert applied(f"```python\n{clean}```", old) == clean
+    assert "def look" in applied(f"```python\n{clean}```", old + "print(f(2))\n")
+    for needs in ("look(x) * x", "math.pow(x, 2)"):
+        assert "T = " in applied(f"```python\ndef f(x):\n    return {needs}\n```", old)
+
+
 def test_a_reply_cut_off_after_a_whole_file_is_used():
     assert applied(f"```python\n{BETTER}```\nThis works beca", cut_off=True) == BETTER
 

@@ -5,13 +5,39 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from goalrun.proposers.replies import UnusableReplyError
-from goalrun.python_source import FUNCTIONS, line_span
+from goalrun.python_source import FUNCTIONS, docstrings, line_span, nodes_of
 
 WHOLE_FILE = "Send the whole file with its EVOLVE-BLOCK markers."
 
 
 def share_a_name(given: ast.Module, present: ast.Module) -> bool:
     return bool(_defined(given).keys() & _defined(present).keys())
+
+
+def is_whole_file(given: ast.Module, present: ast.Module) -> bool:
+    """It needs nothing more from the old one, and all that it leaves out was there to serve the rest."""
+    if (_bound_in(present) - _bound_in(given)) & (_used_in(given) | {"*"}):
+        return False
+    kept = _defined(given)
+    helpers = {name for it in present.body for name in _used_in(it) if name != _name_of(it)}
+    return all(
+        _name_of(it) in kept or _name_of(it) in helpers
+        for it in present.body
+        if not (
+            isinstance(it, ast.Import | ast.ImportFrom)
+            or getattr(it, "value", 0) in docstrings(present)
+        )
+    )
+
+
+def _bound_in(module: ast.Module) -> set[Hashable]:
+    imports = (it for it in module.body if isinstance(it, ast.Import | ast.ImportFrom))
+    aliases = (it for statement in imports for it in statement.names)
+    return {*_defined(module), *(it.asname or it.name.partition(".")[0] for it in aliases)}
+
+
+def _used_in(root: ast.AST) -> set[Hashable]:
+    return {it.id for it in nodes_of(root) if isinstance(it, ast.Name)}
 
 
 def with_definitions(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from goalrun.gates.base import Candidate
 from goalrun.gates.structure import editable_region
-from goalrun.proposers.definitions import WHOLE_FILE, share_a_name, with_definitions
+from goalrun.proposers.definitions import WHOLE_FILE, is_whole_file, share_a_name, with_definitions
 from goalrun.proposers.replies import (
     MAX_BLOCKS,
     CodeBlock,
@@ -213,7 +213,8 @@ def _merged(path: str, old: str, new: str) -> str:
         new = textwrap.dedent(new)
         given = _parse(new, path)
         only_definitions = all(isinstance(it, _DEFINITIONS) for it in given.body)
-        if share_a_name(given, present) and (regions or only_definitions):
+        is_part = only_definitions and not is_whole_file(given, present)
+        if share_a_name(given, present) and (regions or is_part):
             return with_definitions(lines, present, new.split("\n"), given)
     if len(regions) > 1:
         raise UnusableReplyError(WHOLE_FILE)
