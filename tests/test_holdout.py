@@ -283,3 +283,9 @@ def test_after_a_miss_run_waits_until_dev_has_made_most_of_it_up(new_project, se
     server.script = [says(f"```python\n{overfits(*it)}```") for it in steps]
     assert project.ok("run", "--model", "m", "--memory", "none")["stopped"] == "bar"
     assert project.sql("SELECT trial, accepted FROM holdout") == [(1, False), (5, True)]
+
+    capped = graded(new_project("capped"), "## Bar\n\n- Holdout composite >= 0.5", ["holdout"])
+    server.script = [says(f"```python\n{overfits(*it)}```") for it in ((20, 12), (21, 21))]
+    for answer in server.script:
+        answer.body = answer.body.replace('"prompt_tokens": 100', '"prompt_tokens": 49900')
+    assert capped.ok("run", "--model=m", "--memory=none", "--max-tokens=100000")["stopped"] == "bar"

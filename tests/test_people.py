@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support.graded import graded
 from support.model_server import fails, says
 from support.project import calls_solution, files_solution
 
@@ -182,3 +183,11 @@ def test_a_directive_that_was_declined_is_used_up(calls_project, server):
     calls_project.ok("cycle", "--model", "m")
     assert "impossible" in server.prompts[0]
     assert "impossible" not in calls_project.ok("brief")["brief"]
+
+
+@pytest.mark.parametrize(("priorities", "status"), [(["even", "odd"], "discarded"), (None, "kept")])
+def test_a_simpler_tie_must_not_cost_the_category_in_turn(new_project, priorities, status):
+    project = graded(new_project(), splits=(), priorities=priorities)
+    project.edit(calls_solution("x * x + 0 if x == 4 else 0"))
+    project.ok("start")
+    assert project.attempt(calls_solution("9"))["status"] == status

@@ -83,6 +83,14 @@ def test_a_clean_up_may_lower_dev_only_if_it_removes_something(project):
     assert project.read(project.solution) == memorises(16)
 
 
+def test_a_clean_up_may_go_back_to_the_baseline_in_another_spelling(project):
+    respelt = solves(4) + "\n"
+    assert project.attempt(respelt)["status"] == "rejected"
+    for count in (8, 12, 16):
+        project.attempt(memorises(count))
+    assert project.attempt(respelt + "\n")["status"] == "kept"
+
+
 def test_the_probe_never_chooses_and_a_crash_there_is_the_worst_gap(project):
     project.attempt(memorises(8))
     assert project.attempt(calls_solution("x * x if x < 20 else 1 / (x < 99)"))["status"] == "kept"

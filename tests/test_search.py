@@ -22,10 +22,11 @@ from goalrun.tuning.constants import skeleton_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.formula import by_prompt, formula, function, is_reflection
-from support.model_server import fails
+from support.model_server import fails, says
 from support.project import calls_solution, wait_for
 
 HISTORY = "SELECT trial, cycle, parent, status, solution_hash, composite FROM trials ORDER BY trial"
+BATCH_OF_8 = ("--model", "m", "--batch", 8, "--in-flight", 1, "--memory", "none")
 SEARCHES = ["local", "islands", "tree", "sampling"]
 
 
@@ -64,6 +65,24 @@ def test_only_the_ranks_of_scores_matter(strategy, seed):
         return played(strategy, lambda _: scale(random.random()), minimise=minimise)[1]
 
     assert on_scale(float) == on_scale(lambda it: 1e9 * it**5) == on_scale(lambda it: 7 - it, True)
+
+
+@pytest.mark.parametrize("is_ordered", [True, False])
+def test_no_search_goes_back_to_what_a_clean_up_left_behind(is_ordered):
+    history = played("local", lambda parent: 5 if parent else 0, cycles=1)[0]
+
+    def cycle(scores, kept, orders):
+        apply(history, Entry(0, events.CycleBegan("", True, len(scores), 0, "", orders)))
+        for number, value in enumerate(scores, len(history.trials)):
+            apply(history, Entry(0, events.Proposed(str(number), 1, "")))
+            apply(history, Entry(0, events.Scored(number, Score({}, value))))
+        apply(history, Entry(0, events.CycleEnded(kept, 0)))
+
+    cycle([1, 4], 6, events.Orders(clean_up=is_ordered))
+    for _ in range(201):
+        cycle([0.5], None, events.Orders())
+    found = {it.line.composite for it in Population(history).members}
+    assert found == ({1, 0.5} if is_ordered else {5, 4, 1, 0.5, 0})
 
 
 def test_each_strategy_has_its_own_way_of_choosing_parents():
@@ -246,6 +265,28 @@ def test_a_winner_whose_parent_failed_its_second_run_is_kept_and_reported(new_pr
     assert elite["lineage"][1]["composite"] is None
     project.ok("report")
     project.ok("traces", "--out", "traces.jsonl")
+
+
+def test_one_reply_that_declines_costs_a_batch_one_trial(new_project, server):
+    server.script = [by_prompt, by_prompt, says("Blocked: no data"), by_prompt]
+    project = formula(new_project())
+    project.ok("cycle", *BATCH_OF_8)
+    rows = project.sql("SELECT reason FROM trials WHERE trial > 0")
+    assert len(rows) == 8 and rows[2] == ("it declined (blocked): no data",)
+
+
+def test_a_resumed_cycle_keeps_its_time_and_obeys_a_lower_cap(new_project, server):
+    def slowly(request):
+        threading.Event().wait(0.3)
+        return by_prompt(request)
+
+    server.script = [slowly] * 4 + [fails(401), by_prompt]
+    project = formula(new_project())
+    project.error(5, "run", "--trials", 50, *BATCH_OF_8)
+    assert project.ok("run", "--cycles", 0, *BATCH_OF_8)["cycles"] == 0
+    assert project.ok("run", "--trials", 6, *BATCH_OF_8)["trials"] == 6
+    assert project.sql("SELECT seconds > 1.2 FROM cycles WHERE cycle = 1") == [(True,)]
+    assert project.ok("replay")["ok"]
 
 
 def test_calls_in_flight_cannot_pass_the_token_cap_together(new_project, server):

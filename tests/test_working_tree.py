@@ -1,10 +1,14 @@
 """Cycles on a person's own edits, and the promise that none is ever lost."""
 
+import json
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
+from support.formula import function
+from support.model_server import fails
 from support.project import calls_solution, files_solution, wait_for
 
 GOOD, BAD = files_solution("x * x"), files_solution("0")
@@ -228,3 +232,19 @@ def test_a_new_file_cannot_stand_in_for_the_fixed_code(calls_project):
     calls_project.goal(solution="solution").ok("start")
     calls_project.write("solution/main.py", "def square(x): return x * x")
     assert calls_project.ok("cycle")["status"] == "rejected"
+
+
+def test_an_edit_handed_to_a_resumed_run_is_judged_once(calls_project, server):
+    project, may_answer = calls_project, threading.Event()
+    flags = ("--model", "m", "--batch", 2, "--in-flight", 1, "--memory", "none", "--no-tuning")
+    server.script = [function("1"), fails(401), lambda _: may_answer.wait(60) and function("2")]
+    project.error(5, "run", "--cycles", 2, *flags)
+    running = project.spawn("run", "--cycles", 2, *flags)
+    wait_for(lambda: len(server.requests) == 3)
+    project.edit(calls_solution("x * x"))
+    handing = project.spawn("cycle", "-m", "mine", "--json")
+    wait_for(lambda: list(project.vault.glob("checkouts/*/inbox.json")))
+    may_answer.set()
+    running.communicate()
+    assert json.loads(handing.communicate()[0])["status"] == "kept"
+    assert project.sql("SELECT hypothesis FROM trials WHERE cycle > 1") == [("mine",)]

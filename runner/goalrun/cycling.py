@@ -1,6 +1,7 @@
 """Deciding whether there is a next cycle, and who proposes in it."""
 
 import logging
+import math
 from functools import cached_property, partial
 
 from msgspec.structs import replace
@@ -31,12 +32,14 @@ NOBODY_PROPOSES = (
 
 
 class Cycler:
-    def __init__(self, controller: Controller, early_stop: bool = True) -> None:
+    def __init__(
+        self, controller: Controller, early_stop: bool = True, is_run: bool = False
+    ) -> None:
         ensure_started(controller)
         self._controller = controller
         self._history = controller.history
         self._campaign = controller.campaign
-        self._early_stop = early_stop
+        self._early_stop, self._is_run = early_stop, is_run
         self._has_cycled = self._has_begun = False
         self._loop = Loop(controller, partial(asking.may_keep, controller))
         check_out(controller)
@@ -45,8 +48,11 @@ class Cycler:
     def _automatic(self) -> Proposer | None:
         return automatic_proposer(self._controller)
 
-    def resume(self) -> Cycle | None:
-        """Finishes a cycle that was interrupted after it had proposed something."""
+    def resume(self, most_trials: int | None = None) -> Cycle | None:
+        """Finishes a cycle that was interrupted after it had proposed something.
+
+        `most_trials` is the cap on the campaign's total.
+        """
         cycle = self._history.open_cycle
         if not cycle or not cycle.trials:
             return None
@@ -64,6 +70,11 @@ class Cycler:
             )
             return None
         log.info("Resuming cycle %d", cycle.number)
+        if most_trials is not None:
+            room = len(cycle.trials) + max(0, most_trials - self._history.trial_count)
+            if room < (cycle.began.most_trials or math.inf):
+                self._controller.record(events.Capped(room))
+        self._has_cycled = self._is_run and not self.is_edited()
         proposer = self._automatic if cycle.began.strategy not in (BY_HAND, HANDED_IN) else None
         same = proposer and proposer.name == cycle.began.proposer
         return self._finish(proposer if same else None)
@@ -104,7 +115,7 @@ class Cycler:
         if special and history.with_solution(tree.hash):
             raise UsageError(f"{special[0]} is a pipe, socket or device. Remove it.")
         is_edited = tree.hash != history.incumbent.solution
-        if self._has_cycled and (edit := inbox.take(campaign)):
+        if self._is_run and (edit := inbox.take(campaign)):
             tree, strategy = campaign.snapshot(edit.solution), HANDED_IN
             proposer = WorkingTreeProposer(tree, edit.said)
         elif not is_edited or (self._has_cycled and self._automatic):

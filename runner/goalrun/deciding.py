@@ -47,6 +47,6 @@ def _floor_for_simpler(goal: Goal, history: History, cycle: Cycle) -> float:
     """The lowest merit at which a simpler trial replaces the incumbent."""
     if cycle.began.orders.clean_up:
         return -math.inf
-    if history.is_noisy or goal.pairwise:
-        return math.inf  # a tie cannot be shown
+    if history.is_noisy or goal.pairwise or cycle.began.orders.only_focus:
+        return math.inf  # a tie cannot be shown, or only a gain in one category counts
     return history.merit(cycle.before.line) - goal.min_gain * cycle.began.orders.simplify

@@ -4,6 +4,7 @@ Each step records its result and skips what the journal already holds, so resumi
 cycle is the same code as starting one.
 """
 
+import contextlib
 import queue
 import time
 from collections import deque
@@ -16,7 +17,7 @@ from goalrun.background import Crew
 from goalrun.brief import brief_for
 from goalrun.controller import Controller
 from goalrun.deciding import decide
-from goalrun.errors import BudgetSpentError
+from goalrun.errors import BudgetSpentError, GoalrunError
 from goalrun.placement.places import runs_as_jobs
 from goalrun.probe.probing import probe
 from goalrun.proposers.base import (
@@ -37,6 +38,18 @@ from goalrun.storage.snapshots import Snapshot
 from goalrun.trialling import Trials
 
 _LONGEST_EDIT = 1800  # seconds; a longer wait between cycles is a break, not active runtime
+
+
+def _proposal(proposer: Proposer, plan: Plan, slot: int) -> Proposal | NoProposal:
+    """Only a cycle's first reply can decline it. The others have been paid for by then."""
+    try:
+        return proposer.propose(plan)
+    except DeclinedError as error:
+        if not slot:
+            raise
+        return NoProposal(
+            f"it declined ({error.kind}): {error.reason}", plan.origin(plan.pick.move)
+        )
 
 
 class Loop:
@@ -81,20 +94,32 @@ class Loop:
 
     def finish(self, proposer: Proposer | None) -> Cycle:
         """Completes the open cycle. Without its proposer, it ends with the trials that it has."""
-        controller, campaign, cycle = self._controller, self._campaign, self._history.open_cycle
+        controller, cycle = self._controller, self._history.open_cycle
         assert cycle
-        began = time.monotonic() - controller.paused_seconds - self._editing_seconds(cycle)
+        resumed = time.monotonic() - controller.paused_seconds
+        began = resumed - self._editing_seconds(cycle)
+        try:
+            self._complete(cycle, proposer, began)
+        except DeclinedError as error:
+            controller.book_relayed_calls()
+            self._record(events.Declined(error.kind, error.reason, self._seconds_since(began)))
+            controller.commit()
+            raise
+        except (GoalrunError, KeyboardInterrupt):
+            # A long job's time is booked whole when its cycle ends.
+            if self._history.open_cycle and cycle.trials and not self._campaign.goal.is_long:
+                with contextlib.suppress(OSError, GoalrunError):
+                    self._record(events.Suspended(self._seconds_since(resumed)))
+            raise
+        return cycle
+
+    def _complete(self, cycle: Cycle, proposer: Proposer | None, began: float) -> None:
+        controller, campaign = self._controller, self._campaign
         controller.lab.pool(controller.frozen)  # no sandbox, no spending
         trials = Trials(controller, cycle)
         is_deciding = any(it.runs > 1 or (it.runs and it.rule) for it in cycle.trials)
         if proposer and not is_deciding:
-            try:
-                self._propose(cycle, proposer, trials)
-            except DeclinedError as error:
-                controller.book_relayed_calls()
-                self._record(events.Declined(error.kind, error.reason, self._seconds_since(began)))
-                controller.commit()
-                raise
+            self._propose(cycle, proposer, trials)
         trials.drain()
         if cycle.began.tuning and len(cycle.trials) >= cycle.began.size and not is_deciding:
             from goalrun.tuning.tuner import tune
@@ -117,7 +142,6 @@ class Loop:
         campaign.jobs.retire()
         if runs_as_jobs(campaign):
             campaign.jobs.sweep(before=cycle.time)
-        return cycle
 
     def _seconds_since(self, began: float) -> float:
         return round(time.monotonic() - self._controller.paused_seconds - began, 3)
@@ -130,19 +154,19 @@ class Loop:
     def _propose(self, cycle: Cycle, proposer: Proposer, trials: Trials) -> None:
         """Several proposals may be on their way at once. They become trials in their own order."""
         slot, picks = len(cycle.trials), Picks(self._history, cycle, trials.settle)
+        size = min(cycle.began.size, cycle.began.most_trials or cycle.began.size)
         coming: deque[tuple[Pick, Future[Proposal | NoProposal]]] = deque()
         arrivals, busy = queue.SimpleQueue[Future[Proposal | NoProposal]](), 0
         with Crew(proposer.at_once) as crew:
             try:
-                while slot < cycle.began.size or coming:
-                    may_ask = busy < proposer.at_once and picks.is_ready(slot)
+                while slot < size or coming:
+                    may_ask = slot < size and busy < proposer.at_once and picks.is_ready(slot)
                     has_come = coming and coming[0][1].done()
                     # One at a time, a proposer may rely on its last proposal being on record.
                     if may_ask and (proposer.at_once > 1 or not coming):
                         pick = picks[slot]
-                        future = crew.submit(
-                            partial(proposer.propose, self._plan(cycle, slot, pick, trials))
-                        )
+                        plan = self._plan(cycle, slot, pick, trials)
+                        future = crew.submit(partial(_proposal, proposer, plan, slot))
                         future.add_done_callback(arrivals.put)
                         coming.append((pick, future))
                         slot, busy = slot + 1, busy + 1
@@ -153,7 +177,7 @@ class Loop:
                     else:
                         busy -= 1
                         if arrivals.get().exception():
-                            slot = cycle.began.size  # nothing after it could become a trial
+                            slot = size  # nothing after it could become a trial
             except Exception as error:
                 wait([future for _, future in coming])  # what has been paid for is recorded
                 if not (isinstance(error, BudgetSpentError | DeclinedError) and cycle.trials):

@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+_PATIENCE_SECONDS = 60
+
 
 @contextlib.contextmanager
 def marked(mark: Path) -> Iterator[int]:
@@ -46,9 +48,9 @@ def is_present(mark: Path) -> bool:
     return False
 
 
-def terminate(mark: Path, patience: float = 60) -> bool:
+def terminate(mark: Path) -> bool:
     """Asks the holder to end, and waits. False if it is still there."""
-    deadline, is_asked = time.monotonic() + patience, False
+    deadline, is_asked = time.monotonic() + _PATIENCE_SECONDS, False
     while is_present(mark) and time.monotonic() < deadline:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             if not is_asked and (pid := mark.read_text()):  # a starting one has yet to sign

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goalrun import directives, inbox
 from goalrun.controller import Controller
@@ -45,7 +45,7 @@ def run(controller: Controller, caps: Caps, on_cycle: Callable[[Cycle], None]) -
             path = controller.campaign.run_ending_path
             path.write_text(f"The last run {one_line(ending, 400)}", encoding="utf-8")
 
-    cycler = Cycler(controller, caps.early_stop)
+    cycler = Cycler(controller, caps.early_stop, is_run=True)
     _check_it_can_end(controller, caps)
     note("is still going, or was killed.")
     try:
@@ -64,7 +64,9 @@ def _cycle_until_it_ends(
 ) -> str:
     history, unfinished = controller.history, controller.campaign.state / "unfinished-run"
     controller.pace.begin(caps.cycles, caps.trials)
-    if resumed := cycler.resume():
+    if history.open_cycle and replace(caps, trials=None).reached(history):
+        return _CAPPED
+    if resumed := cycler.resume(caps.trials):
         on_cycle(resumed)
     elif caps.reached(history):
         if not unfinished.exists():  # one that died after its last cycle has yet to try the bar
@@ -100,6 +102,9 @@ def _go_on(
             cycle = cycler.next(caps.trials and caps.trials - history.trial_count, Said())
         except BudgetSpentError as error:
             log.info("%s", error)
+            if caps.early_stop and judged is not history.incumbent:
+                with contextlib.suppress(RefusedError):
+                    _try_the_bar(controller, cycler)
             return f"ended because {error.detail}."
         except DeclinedError as error:
             if error.kind == "blocked" or (waits := waits + 1) == _MOST_WAITS:

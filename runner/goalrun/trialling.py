@@ -152,6 +152,11 @@ class Trials:
             first = self._history.with_form(trial.form) or trial
             if first.solution == trial.solution:
                 return None  # new, or the very same files, whose result is known
+            if (
+                self._cycle.began.orders.clean_up
+                and trial.complexity < self._cycle.before.complexity
+            ):
+                return None  # going back to an earlier solution is what was ordered
         return Rejection(
             "duplicate",
             f"apart from comments, layout and local names, it is trial {first.number} again",

@@ -6,6 +6,8 @@ from goalrun.jobs import checkpoints
 from goalrun.jobs.watching import job_data, job_in_words
 from goalrun.locking import controller_mark
 from goalrun.presence import is_present
+from goalrun.records.events import Declined
+from goalrun.records.history import History
 from goalrun.text import one_line
 
 Rows = list[tuple[str, str]]
@@ -34,7 +36,7 @@ def activity(campaign: Campaign) -> tuple[dict[str, object], Rows]:
         rows.append(
             ("Asks", f"{one_line(question.text.splitlines()[0])} `goalrun approve` shows it.")
         )
-    if declined := history.declined:
+    if declined := _standing_decline(history):
         data["declined"] = {"kind": declined.kind, "reason": declined.reason}
         rows.append((declined.kind.title(), one_line(declined.reason, 500)))
     is_leading = bool(cycle and is_present(controller_mark(campaign)))
@@ -65,8 +67,8 @@ def _phase(campaign: Campaign, of_jobs: list[str]) -> str:
         return of_jobs[0]
     if history.question:
         return "awaiting approval"
-    if history.declined and not (cycle and is_controlled):
-        return "blocked" if history.declined.kind == "blocked" else "waiting"
+    if (declined := _standing_decline(history)) and not (cycle and is_controlled):
+        return "blocked" if declined.kind == "blocked" else "waiting"
     if not is_controlled:
         return "interrupted" if cycle and cycle.trials else "idle"
     if not cycle:
@@ -74,3 +76,7 @@ def _phase(campaign: Campaign, of_jobs: list[str]) -> str:
     if len(cycle.trials) < cycle.began.size:
         return "thinking"
     return "reflecting" if all(it.status for it in cycle.trials) else "scoring"
+
+
+def _standing_decline(history: History) -> Declined | None:
+    return None if history.open_cycle and history.open_cycle.trials else history.declined

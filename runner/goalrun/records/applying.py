@@ -1,5 +1,7 @@
 """How each line of the journal changes a history."""
 
+from msgspec.structs import replace
+
 from goalrun.records import events
 from goalrun.records.history import History, Unbooked
 from goalrun.records.journal import Entry
@@ -45,6 +47,12 @@ def apply(history: History, entry: Entry) -> None:
             history.question = event
         case events.Answered():
             history.answers[event.hash], history.question = event, None
+        case events.Suspended():
+            history.unbooked.seconds += event.seconds
+        case events.Capped():
+            cycle = history.open_cycle
+            assert cycle
+            cycle.began = replace(cycle.began, most_trials=event.most_trials)
         case events.Cancelled():
             history.dropped_at = entry.time
             _abandon(history)
@@ -175,7 +183,6 @@ def _propose(history: History, event: events.Proposed, time: float) -> None:
         form=event.form,
         criteria=event.criteria,
     )
-    history.declined = None
     if not event.origin.is_written:
         parent = history.trials[event.parent]
         trial.grown = parent.grown + trial.complexity - parent.complexity
@@ -195,6 +202,8 @@ def _end(history: History, event: events.CycleEnded, time: float) -> None:
     for gains in (trial.gains for trial in cycle.trials if trial.gains):
         history.comparisons = history.comparisons.including(gains)
     _close(history, cycle, time, event.seconds)
+    history.last_clean_up = cycle.number if cycle.cleaned_up else history.last_clean_up
+    history.declined = None
     history.stopped = None  # only a run told to ignore a stop gets here
     history.open_cycle, history.replies, history.checkout_due = None, {}, True
 

@@ -18,7 +18,7 @@ def design_rule(cycles: Sequence[Cycle], campaign: Campaign) -> str:
     history, first, best = campaign.history, cycles[0].after, cycles[-1].after
     if best is first:
         return "### The design rule\n\n- None was found: nothing beat the baseline."
-    solution, sign = campaign.solution_of(best), -1 if history.epoch_of(cycles[0]).minimise else 1
+    solution, sign = campaign.solution_of(best), history.epoch_of(cycles[0]).sign
     regions = [
         "\n".join(solution.texts[path].split("\n")[it.start : it.stop]).strip("\n")
         for path, found in marked_files(solution).items()

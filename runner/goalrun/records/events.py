@@ -80,6 +80,11 @@ class Baselined(_Event, frozen=True):
     public: str = ""  # a digest of the checksums outside the vault
     on: str = "here"
 
+    @property
+    def sign(self) -> int:
+        """Makes a better score the greater."""
+        return -1 if self.minimise else 1
+
 
 class CycleBegan(_Event, frozen=True):
     proposer: str
@@ -169,6 +174,18 @@ class Declined(_Event, frozen=True):
     kind: Literal["blocked", "wait"]
     reason: str
     seconds: float = 0
+
+
+class Suspended(_Event, frozen=True):
+    """A command left the open cycle for a later one to finish."""
+
+    seconds: float  # of active runtime
+
+
+class Capped(_Event, frozen=True):
+    """The open cycle was resumed under a lower cap than it began with."""
+
+    most_trials: int
 
 
 class Cancelled(_Event, frozen=True):
@@ -324,6 +341,8 @@ Event = (
     | Proposed
     | Previewed
     | Declined
+    | Suspended
+    | Capped
     | Cancelled
     | JobEnded
     | Asked

@@ -63,6 +63,7 @@ class History(Struct, dict=True, eq=False):
     replies: dict[str, events.ModelReplied] = {}  # the open cycle's
     filed: Paged[bytes] = field(default_factory=Paged)  # trials by solution and by form
     fine_moves: tuple[int, int] = (0, 0)  # this epoch's: those that moved the score, and the others
+    last_clean_up: int = 0  # the cycle that kept one
     notes: str = ""  # the reflector's, in this epoch
     comparisons: Scatter = Scatter()  # this epoch's noisy ones
     verdicts: list[events.Judged] = []
@@ -80,7 +81,7 @@ class History(Struct, dict=True, eq=False):
     meter_offsets: dict[str, int] = {}
     dropped_at: float = 0  # when a cycle was last declined or cancelled
     jobs: dict[tuple[int, str], events.JobEnded] = {}
-    declined: events.Declined | None = None  # until something is proposed
+    declined: events.Declined | None = None  # until a cycle ends
     question: events.Asked | None = None  # until it is answered or overtaken
     answers: dict[str, events.Answered] = {}
 
@@ -173,8 +174,9 @@ class History(Struct, dict=True, eq=False):
         return min(abs(best - self.baseline.line.composite), abs(best))
 
     def gain_of(self, cycle: Cycle) -> float:
-        change = cycle.after.line.composite - cycle.before.line.composite
-        return -change if self.epoch_of(cycle).minimise else change
+        return self.epoch_of(cycle).sign * (
+            cycle.after.line.composite - cycle.before.line.composite
+        )
 
     def is_hollow(self, cycle: Cycle) -> bool:
         """The composite rose while as many cases fail as before: a sign that nothing was fixed."""
@@ -187,7 +189,7 @@ class History(Struct, dict=True, eq=False):
         return next(epoch for epoch in self.epochs if epoch.epoch == part.epoch)
 
     def merit(self, score: Score) -> float:
-        return -score.composite if self.epoch.minimise else score.composite
+        return self.epoch.sign * score.composite
 
     def is_gain(self, score: Score) -> bool:
         """Over the incumbent, and by more than adding in another order could explain."""
@@ -195,8 +197,7 @@ class History(Struct, dict=True, eq=False):
         pairs = [(score.composite, best.composite)]
         if orders and orders.only_focus and orders.focus:
             pairs.append((score.categories[orders.focus], best.categories[orders.focus]))
-        sign = -1 if self.epoch.minimise else 1
-        return all(sign * (new - old) > 1e-14 * abs(old) for new, old in pairs)
+        return all(self.epoch.sign * (new - old) > 1e-14 * abs(old) for new, old in pairs)
 
     def is_smooth(self, also: Sequence[Trial] = ()) -> bool:
         """Whether a tiny change moves the score, as far as the ended cycles and `also` show."""
@@ -221,7 +222,7 @@ class History(Struct, dict=True, eq=False):
         """The trial that stands for the cycle: the one kept, or the best that was not."""
         if cycle.best is not None:
             return self.trials[cycle.best]
-        sign = -1 if self.epoch_of(cycle).minimise else 1
+        sign = self.epoch_of(cycle).sign
         scored = [trial for trial in cycle.trials if trial.score]
         return max(scored, key=lambda it: sign * it.line.composite, default=cycle.trials[-1])
 

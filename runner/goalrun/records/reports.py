@@ -106,7 +106,7 @@ def _closing(
     history: History,
 ) -> dict[str, list[str]]:
     epoch, best = history.epoch_of(cycles[-1]), cycles[-1].after
-    sign = -1 if epoch.minimise else 1
+    sign = epoch.sign
     measured = [(it.result.score, it) for it in verdicts if it.result.score]
     holdout = ["None: no holdout run has given a score, so nothing here is accepted."]
     if measured:

@@ -41,5 +41,4 @@ def _beat_its_parent(trial: Trial, history: History) -> bool:
         return False  # one run of it shows nothing
     if not (before := history.trials[trial.parent].score):
         return False
-    change = trial.score.composite - before.composite
-    return change < 0 if epoch.minimise else change > 0
+    return epoch.sign * (trial.score.composite - before.composite) > 0

@@ -7,6 +7,8 @@ import contextlib
 import logging
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from goalrun.campaign import Campaign
 from goalrun.controller import Controller
 from goalrun.errors import BudgetSpentError, RefusedError, UsageError
@@ -101,16 +103,25 @@ def replay(main: Controller) -> Replayed:
         return _go_through(main, rehearsal)
 
 
+def _uncapped(began: events.CycleBegan) -> events.CycleBegan:
+    """A resume may have lowered its cap."""
+    return replace(began, most_trials=None)
+
+
 def _go_through(main: Controller, rehearsal: Controller) -> Replayed:
     original, history, cycles, trials = main.history, rehearsal.history, 0, 0
-    due = {(it.time, it.began): it for it in original.epoch_cycles[1:]}
+    due = {(it.time, _uncapped(it.began)): it for it in original.epoch_cycles[1:]}
     turned_down = {it.number for it in original.trials if it.rule == A_PERSON}
     loop = Loop(rehearsal, lambda it: _may_keep(rehearsal, it, turned_down))
     entries = iter(Journal(main.campaign.journal.path).read_new())
     for entry in entries:
         event = entry.event
-        apply(history, rehearsal.campaign.journal.append(event))
-        cycle = due.get((entry.time, event)) if isinstance(event, events.CycleBegan) else None
+        cycle = (
+            due.get((entry.time, _uncapped(event)))
+            if isinstance(event, events.CycleBegan)
+            else None
+        )
+        apply(history, rehearsal.campaign.journal.append(cycle.began if cycle else event))
         if not cycle:
             continue  # an earlier epoch, a verdict, or a cycle that counted for nothing
         log.debug("Replaying cycle %d of %d", cycle.number, len(original.cycles) - 1)

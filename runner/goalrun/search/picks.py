@@ -24,7 +24,7 @@ class Picks:
         self._drawn: tuple[int, list[Pick]] | None = None
 
     def is_ready(self, slot: int) -> bool:
-        return slot < self._cycle.began.size and len(self._cycle.trials) >= self._known_to(slot)
+        return len(self._cycle.trials) >= self._known_to(slot)
 
     def __getitem__(self, slot: int) -> Pick:
         wave, place = divmod(slot, self._wave)

@@ -30,12 +30,13 @@ class Population:
         cycles = history.cycles[-_RECENT_CYCLES:]
         kept = [it.after for it in cycles if it.epoch == self.baseline.epoch]
         # Before a clean-up, higher scores were memorised. Searching from them would undo it.
-        since = max((it.number for it in cycles if it.cleaned_up), default=0)
-        sign = 1 if history.epoch.minimise else -1
+        since, sign = history.last_clean_up, -history.epoch.sign
         usable = sorted(
             (sign * it.score.composite, it.complexity, it.number, it)
             for it in dict.fromkeys([self.baseline, *kept, *recent])
-            if it.score and it.holds is not False and it.cycle >= since
+            if it.score
+            and it.holds is not False
+            and (it.cycle, it.status == "kept") > (since, False)
         )
         best = (sign * self.incumbent.line.composite, 0, 0, self.incumbent)
         losses = _distinct([best, *usable])

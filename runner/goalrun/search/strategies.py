@@ -20,7 +20,7 @@ _RECOMBINING, _REFLECTING = 0.2, 0.25
 
 
 def local(population: Population, random: Random, count: int) -> list[Pick]:
-    """Mostly from the incumbent, and sometimes from a near miss."""
+    """Mostly from the best, and sometimes from a near miss."""
     near = population.members[:_NEIGHBOURS]
     parents = [near[0], *(_by_rank(near, random, 2) for _ in range(count - 1))]
     return [_with_move(parent, population.members, random) for parent in parents]

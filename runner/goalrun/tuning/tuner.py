@@ -54,7 +54,7 @@ class _Tuning:
 
     @property
     def _sign(self) -> int:
-        return 1 if self.history.epoch.minimise else -1
+        return -self.history.epoch.sign
 
     @property
     def _inherited(self) -> list[float]:

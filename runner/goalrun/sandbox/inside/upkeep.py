@@ -11,7 +11,6 @@ import resource
 import signal
 
 _PR_SET_DUMPABLE = 4
-_PAGE = os.sysconf("SC_PAGE_SIZE")
 _INODE_BYTES = 1024
 _CGROUP_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _OOM_COUNTERS = list(filter(lambda it: os.access(it, os.R_OK), _CGROUP_FILES))
