@@ -101,8 +101,10 @@ def test_parameters_that_a_provider_rejects_are_dropped_or_lowered(project, serv
     [
         (fails(401, "Incorrect key test-key-1234"), 5, "OPENAI_API_KEY"),
         (fails(429, code="insufficient_quota"), 5, "credit"),
-        (fails(429, Retry_After=300), 5, "429"),
+        (fails(429, Retry_After=300), 5, "a wait of 300 s"),
         (fails(503), 5, "503"),
+        (fails(200, "Insufficient credits", code=402), 5, "Insufficient credits"),
+        (says("", finish="error"), 5, "ended in an error"),
         (
             Answer("<html>Sign in</html>", headers={"Content-Type": "text/html"}),
             5,
@@ -119,6 +121,8 @@ def test_parameters_that_a_provider_rejects_are_dropped_or_lowered(project, serv
         "quota",
         "long wait",
         "down",
+        "error as 200",
+        "error as reply",
         "html",
         "cut",
         "empty",
@@ -138,6 +142,18 @@ def test_an_outage_or_a_bad_key_costs_no_trial(project, server, answer, code, ex
     assert (status["cycles"], status["trials"], status["tokens"]) == (0, 0, 0)
     server.script = [edit("x * x")]
     assert project.ok("cycle", *MODEL)["cycle"] == 1
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_believed"), [(100.0, True), ("100", False), (10**30, False)]
+)
+def test_odd_usage_costs_no_reply(project, server, stated, is_believed):
+    answer = json.loads(edit("x * x").body)
+    answer["usage"]["prompt_tokens"] = stated
+    server.script = [Answer(json.dumps(answer))]
+    assert project.ok("cycle", *MODEL)["status"] == "kept"
+    tokens = project.ok("status")["tokens"]
+    assert (tokens == 120) == is_believed and tokens < 10_000
 
 
 def test_a_short_outage_is_waited_out(project, server):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+import time
 
 from msgspec import Struct
 
@@ -33,17 +33,29 @@ class Endpoint(Struct, frozen=True):
     def key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
 
-    def pauses(self) -> Iterator[float]:
-        pause = _FIRST_PAUSE
-        while True:
-            yield pause
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
     def refused_key(self, status: int, said: str) -> EnvironmentFaultError:
         return EnvironmentFaultError(
             f"The model's server refused the key ({status}: {said}). No trial was counted. "
             f"Check {self.key_variable} and the account's credit, then run this again."
         )
+
+
+class Patience:
+    """One call's waits between tries."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._seconds, self._pause = endpoint.outage_seconds, _FIRST_PAUSE
+        self._give_up: float | None = None
+
+    def wait_after(self, error: OutageError) -> float:
+        """Raises once it has run out."""
+        self._give_up = self._give_up or time.monotonic() + self._seconds
+        wait = max(self._pause, error.retry_after)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        if time.monotonic() + wait > self._give_up:
+            asked = f". It asks for a wait of {wait:g} s, which `outage_seconds` does not allow"
+            raise not_working(f"{error}{asked * (wait == error.retry_after)}") from None
+        return wait
 
 
 def endpoint_of(settings: Settings, model: Model, prefix: str | None = None) -> Endpoint:

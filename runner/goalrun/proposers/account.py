@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from goalrun.campaign import Campaign
-from goalrun.proposers.model_client import Completion, Messages, ModelClient, Usage
+from goalrun.proposers.model_client import Completion, Messages, ModelClient
 from goalrun.records.events import ModelReplied
+from goalrun.relay.apis import tokens_of
 from goalrun.settings import Model
 from goalrun.spending import BYTES_PER_TOKEN, cost_of
 
@@ -39,9 +40,9 @@ class Account:
 
 
 def _billed(request: str, model: Model, completion: Completion, estimate: int) -> ModelReplied:
-    usage, text = completion.usage or Usage(), completion.text.encode(errors="replace")
-    prompt = max(0, usage.prompt_tokens or 0) or estimate
-    reply = max(0, usage.completion_tokens or 0) or len(text) // BYTES_PER_TOKEN
+    usage = completion.usage if isinstance(completion.usage, dict) else {}
+    stated, text = tokens_of(usage), completion.text.encode(errors="replace")
+    prompt, reply = stated[0] or estimate, stated[1] or len(text) // BYTES_PER_TOKEN
     return ModelReplied(
         request=request,
         model=model.name,
@@ -49,6 +50,6 @@ def _billed(request: str, model: Model, completion: Completion, estimate: int) -
         cut_off=completion.cut_off,
         prompt_tokens=prompt,
         reply_tokens=reply,
-        dollars=cost_of(model, prompt, reply, usage.cost),
-        estimated=not usage.prompt_tokens,
+        dollars=cost_of(model, prompt, reply, usage.get("cost")),
+        estimated=not stated[0],
     )

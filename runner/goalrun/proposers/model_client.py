@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,11 @@ import msgspec
 from goalrun.endpoint import (
     Endpoint,
     OutageError,
+    Patience,
     not_found,
-    not_working,
 )
 from goalrun.errors import EnvironmentFaultError, UsageError
-from goalrun.relay.upstream import RefusedRequestError, TooLongError, answer_to
+from goalrun.relay.upstream import RefusedRequestError, TooLongError, answer_to, raise_if_failed
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +28,6 @@ _UNSUPPORTED = (
 _TOO_MANY = r"too (large|long|many|high)|exceed|at most|maximum|less than|context"
 
 Messages = list[dict[str, str]]
-
-
-class Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    cost: Any = None
 
 
 class _Part(msgspec.Struct):
@@ -53,7 +46,7 @@ class _Choice(msgspec.Struct):
 
 class Completion(msgspec.Struct):
     choices: list[_Choice]
-    usage: Usage | None = None
+    usage: Any = None
 
     @property
     def text(self) -> str:
@@ -78,7 +71,7 @@ class ModelClient:
         self._options = {} if model.temperature is None else {"temperature": model.temperature}
 
     def complete(self, messages: Messages, most_tokens: int) -> Completion:
-        give_up, pauses = None, self._endpoint.pauses()
+        patience = Patience(self._endpoint)
         while True:
             parameters = self._parameters(most_tokens)
             try:
@@ -90,10 +83,7 @@ class ModelClient:
                     if parameters == self._parameters(most_tokens):  # or another call has adapted
                         self._adapt(error.said, most_tokens)
             except OutageError as error:
-                give_up = give_up or time.monotonic() + self._endpoint.outage_seconds
-                wait = max(next(pauses), error.retry_after)
-                if time.monotonic() + wait > give_up:
-                    raise not_working(error) from None
+                wait = patience.wait_after(error)
                 log.warning("The model's server failed (%s). Trying again in %g s.", error, wait)
                 self._wait(wait)
 
@@ -106,7 +96,8 @@ class ModelClient:
             with answer_to(
                 self._endpoint, "/chat/completions", body, {}, MAX_REPLY_BYTES
             ) as answer:
-                completion = msgspec.convert(json.loads(b"".join(answer[1])), Completion)
+                raise_if_failed(parsed := json.loads(b"".join(answer[1])), self._endpoint)
+            completion = msgspec.convert(parsed, Completion)
         except TooLongError:
             raise EnvironmentFaultError(
                 f"The model's answer is over the limit of {MAX_REPLY_BYTES // 2**20} MiB. No trial was "
@@ -134,5 +125,6 @@ class ModelClient:
         else:
             raise UsageError(
                 f"The model's server rejected the request: {complaint}. No trial was counted. "
-                "If the prompt is too long, use a model with a larger context."
+                "If the prompt is too long, use a model with a larger context. If it objects to "
+                "this one prompt, lead with `goalrun steer TEXT`, or use another --seed."
             )

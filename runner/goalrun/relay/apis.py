@@ -73,6 +73,9 @@ MESSAGES = Api(
 APIS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/messages": MESSAGES}
 
 
+_MOST_TOKENS = 10**9  # in one call; a server that states more is not believed
+
+
 def usage_in(event: object) -> dict[str, Any]:
     """From a whole answer, or one event of a stream. A later event's members replace an earlier's."""
     if isinstance(event, dict):
@@ -102,7 +105,8 @@ def tokens_of(usage: dict[str, Any]) -> tuple[int, int]:
     """The prompt's and the reply's. Anthropic counts cached input apart."""
 
     def total(names: str) -> int:
-        return sum(max(0, it) for name in names.split() if type(it := usage.get(name)) is int)
+        counts = (it for name in names.split() if type(it := usage.get(name)) in (int, float))
+        return sum(int(it) for it in counts if it and 0 < it < _MOST_TOKENS)
 
     return (
         total("prompt_tokens")

@@ -3,12 +3,11 @@
 import contextlib
 import json
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from goalrun.endpoint import Endpoint, OutageError, not_working
+from goalrun.endpoint import Endpoint, OutageError, Patience, not_working
 from goalrun.errors import BudgetSpentError, EnvironmentFaultError, GoalrunError
 from goalrun.records.events import Relayed
 from goalrun.relay.apis import (
@@ -21,7 +20,7 @@ from goalrun.relay.apis import (
     usage_in,
 )
 from goalrun.relay.meter import Meter
-from goalrun.relay.upstream import RefusedRequestError, UnansweredError, answer_to
+from goalrun.relay.upstream import RefusedRequestError, UnansweredError, answer_to, raise_if_failed
 from goalrun.sandbox.outlet import ADDRESS, Answer, Head, Request, as_json, refusal
 from goalrun.spending import BYTES_PER_TOKEN, Purse, cost_of
 
@@ -151,19 +150,19 @@ class Relay:
             )
 
     def _persist(self, call: _Call) -> Answer:
-        give_up, pauses, wait = None, self._endpoint.pauses(), 0.0
+        patience, wait = Patience(self._endpoint), 0.0
         while not self._closed.wait(wait):
             try:
                 yield from self._attempt(call)
                 return
             except OutageError as error:
-                self.outage, wait = str(error), max(next(pauses), error.retry_after)
-            if call.has_begun and self._role == AGENT:
-                return  # it sees that the stream was cut, and may ask again
-            give_up = give_up or time.monotonic() + self._endpoint.outage_seconds
-            if call.has_begun or time.monotonic() + wait > give_up:
-                break
-        if give_up:
+                self.outage = str(error)
+                if call.has_begun and self._role == AGENT:
+                    return  # it sees that the stream was cut, and may ask again
+                if call.has_begun:
+                    raise not_working(error) from None
+                wait = patience.wait_after(error)
+        if wait:
             raise not_working(self.outage)
 
     def _attempt(self, call: _Call) -> Answer:
@@ -179,7 +178,10 @@ class Relay:
                 answer_to(endpoint, call.path, body, call.request.headers) as (is_stream, lines),
             ):
                 try:
-                    yield from (_streamed if is_stream else _whole)(call, lines, bill, most)
+                    if is_stream:
+                        yield from _streamed(call, lines, bill, most)
+                    else:
+                        yield from _whole(call, b"".join(lines), bill, most, endpoint)
                 finally:
                     # A reply that the cap cut short would give a score that means nothing.
                     if self._role != AGENT and most < wanted and bill.reply_tokens >= most:
@@ -225,9 +227,9 @@ class Relay:
             )
 
 
-def _whole(call: _Call, lines: Iterator[bytes], bill: _Bill, most: int) -> Answer:
-    whole = b"".join(lines)
-    bill.usage = usage_in(_parsed(whole))
+def _whole(call: _Call, whole: bytes, bill: _Bill, most: int, endpoint: Endpoint) -> Answer:
+    raise_if_failed(answer := _parsed(whole), endpoint)
+    bill.usage = usage_in(answer)
     if not tokens_of(bill.usage)[1]:
         bill.reply_estimate = min(most, len(whole) // BYTES_PER_TOKEN)
     call.has_begun = True

@@ -130,6 +130,24 @@ def models_at(endpoint: Endpoint) -> list[str]:
         raise EnvironmentFaultError(f"The answer is not a list of models. {fix}") from None
 
 
+def raise_if_failed(answer: object, endpoint: Endpoint) -> None:
+    """Some gateways send their provider's failure with a status of 200."""
+    match answer:
+        case {"error": error} if error:
+            pass
+        case {"choices": [{"error": error}, *_]} if error:
+            pass
+        case {"choices": [{"finish_reason": "error"}, *_]}:
+            error = "its reply ended in an error"
+        case _:
+            return
+    code = error.get("code") if isinstance(error, dict) else None
+    status, said = code if isinstance(code, int) else 200, one_line(str(error), 400)
+    raise (
+        endpoint.refused_key(status, said) if is_about_the_key(status, said) else OutageError(said)
+    )
+
+
 def _fault(response: urllib3.BaseHTTPResponse, body: bytes, endpoint: Endpoint) -> Exception:
     refused = RefusedRequestError(status := response.status, body)
     if is_about_the_key(status, body.decode(errors="replace")):
