@@ -2,6 +2,7 @@
 
 from goalrun import directives
 from goalrun.campaign import Campaign
+from goalrun.errors import UsageError
 from goalrun.jobs import checkpoints
 from goalrun.jobs.watching import job_data, job_in_words
 from goalrun.locking import controller_mark
@@ -40,9 +41,7 @@ def activity(campaign: Campaign) -> tuple[dict[str, object], Rows]:
         data["declined"] = {"kind": declined.kind, "reason": declined.reason}
         rows.append((declined.kind.title(), one_line(declined.reason, 500)))
     is_leading = bool(cycle and is_present(controller_mark(campaign)))
-    if (campaign.root / directives.NAME).is_file() or (
-        directives.taken(campaign) and not is_leading
-    ):
+    if _is_directed(campaign) or (directives.taken(campaign) and not is_leading):
         rows.append(("Steering", "A directive leads the next cycle. `goalrun brief` shows it."))
     if (own := checkpoints.of_incumbent(history)) and (path := checkpoints.retained(campaign, own)):
         data["checkpoint"] = str(path)
@@ -80,3 +79,10 @@ def _phase(campaign: Campaign, of_jobs: list[str]) -> str:
 
 def _standing_decline(history: History) -> Declined | None:
     return None if history.open_cycle and history.open_cycle.trials else history.declined
+
+
+def _is_directed(campaign: Campaign) -> bool:
+    try:
+        return directives.is_pending(campaign)
+    except UsageError:  # the next cycle says what is wrong with it
+        return True

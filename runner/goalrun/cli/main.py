@@ -1,6 +1,5 @@
 """The entry point: one command in, one result and exit code out."""
 
-import contextlib
 import errno
 import gc
 import importlib
@@ -16,7 +15,7 @@ from typing import NoReturn
 
 from goalrun import __version__
 from goalrun.cli.arguments import parser
-from goalrun.cli.output import Progress, Result, as_json
+from goalrun.cli.output import Progress, Result, abandon, as_json, tell
 from goalrun.errors import EnvironmentFaultError, GoalrunError, disk_is_full
 from goalrun.text import printable
 
@@ -76,14 +75,19 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        setattr(sys, name, stream := getattr(sys, name) or open(os.devnull, "w"))  # noqa: SIM115
+        stream.reconfigure(errors="backslashreplace")
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # as in `goalrun check | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon(sys.stdout)
         status = 128 + signal.SIGPIPE
+    except OSError as error:
+        abandon(sys.stdout)
+        tell(f"The command has ended, but its result cannot be printed: {error.strerror}.\n")
+        status = EnvironmentFaultError.exit_code
     if sys.argv[1:2] in (["check"], ["status"]):
         gc.freeze()  # they have nothing to close, and the last collection is a tenth of their time
     sys.exit(status)
@@ -105,8 +109,7 @@ def run(words: Sequence[str]) -> int:
         progress.clear()
         logger.removeHandler(progress)
     if complaint:
-        with contextlib.suppress(OSError):
-            print(printable(complaint), file=sys.stderr)
+        tell(f"{printable(complaint)}\n")
     if "--json" in words:
         print(as_json(result.data))
     elif result.text and not complaint:

@@ -5,12 +5,14 @@ import io
 import json
 import logging
 import math
+import os
 import shutil
 import sys
 import time
 from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import TextIO
 
 from goalrun.text import printable
 
@@ -22,6 +24,20 @@ class Result:
     data: object  # what --json prints
     text: str
     exit_code: int = 0
+
+
+def abandon(stream: TextIO) -> None:
+    """Or Python would fail again on what is buffered, as it exits."""
+    os.dup2(nowhere := os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    os.close(nowhere)
+
+
+def tell(text: str) -> None:
+    """A closed terminal or a full log must not end the night's work."""
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
 
 
 class Progress(logging.Handler):
@@ -54,21 +70,21 @@ class Progress(logging.Handler):
         if not is_passing:
             self.recent.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
             self.clear()
-            print(message, file=sys.stderr, flush=True)
+            tell(f"{message}\n")
         elif self._live:
             self.clear()
             width = shutil.get_terminal_size().columns - 1
             line = " ".join(message.split())
             if has_pace and len(line) > width:
                 line = printable(str(self._pace))
-            print(line[:width], end="", file=sys.stderr, flush=True)
+            tell(line[:width])
             self._passing = True
         else:
-            print(message, file=sys.stderr, flush=True)
+            tell(f"{message}\n")
 
     def clear(self) -> None:
         if self._passing:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            tell("\r\x1b[K")
             self._passing = False
 
 
