@@ -436,3 +436,10 @@ def test_check_says_what_a_minimised_or_very_long_goal_does_without(calls_projec
 
     assert standing("Square it.") == (True, False)
     assert standing("Lower is better.\n\n" + "More words. " * 2600) == (False, True)
+
+
+def test_curled_quotes_in_the_front_matter_are_quotes(calls_project):
+    straight = calls_project.ok("check")
+    goal = calls_project.read("goal.md").replace(': "', ": “").replace('"', "”")
+    calls_project.write("goal.md", goal)
+    assert "“" in goal and calls_project.ok("check") == straight

@@ -196,3 +196,7 @@ def test_the_score_line_is_found_among_logs():
 def test_a_bad_score_line_is_never_a_number(printed):
     with pytest.raises(BadScoreLineError):
         parse_score_line(printed.encode())
+
+
+def test_a_case_may_be_true_or_false():
+    assert parse_score_line(b'{"composite": 0.5, "cases": [true, false]}').cases == {"0": 1, "1": 0}

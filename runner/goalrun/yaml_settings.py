@@ -36,6 +36,10 @@ class _Loader(yaml.SafeLoader):
             (is_key and node.value == "on") or re.fullmatch(r"\d+(:\d+)+", node.value)
         ):
             node.tag = "tag:yaml.org,2002:str"
+        if (
+            isinstance(node, yaml.ScalarNode) and not node.style
+        ):  # an editor may have curled its quotes
+            node.value = re.sub(r"\A[“‘]([^“”‘’]*)[”’]\Z", r"\1", node.value)
         return node
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:

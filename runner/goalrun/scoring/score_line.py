@@ -141,4 +141,6 @@ def _named_numbers(values: object, member: str) -> dict[str, float]:
         raise BadScoreLineError(
             f"gave {member} with a name that is unprintable or over {MAX_NAME} characters; rename it"
         )
+    if member == "cases":  # each may simply pass or fail
+        values = {name: int(it) if isinstance(it, bool) else it for name, it in values.items()}
     return {name: _finite(value, f"one of its {member}") for name, value in values.items()}
