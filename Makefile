@@ -37,7 +37,7 @@ install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecod
 
 test: .venv/dev-installed
 	$(BIN)/python tests/prepare.py
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 # It needs root, on Debian or Ubuntu.
 test-cluster: .venv/dev-installed
