@@ -1,5 +1,6 @@
 """Each fault waits or exits with a clear message, loses nothing and resumes. soak.py is the long form."""
 
+import json
 import shutil
 import sys
 import time
@@ -67,7 +68,8 @@ def winning(new_project, server):
 
 def test_a_run_killed_after_its_last_cycle_is_anchored_and_tries_the_bar(winning):
     assert live(winning, ONE_CYCLE, AT_ONCE, once="CycleEnded").was_killed
-    assert "run that again" in winning.goalrun("verify", "--no-scoring").out
+    (anchor,) = winning.vault.glob("campaigns/*/anchors/*.json")
+    assert json.loads(anchor.read_text())["lines"] < len(winning.journal.read_text().splitlines())
     winning.ok("start")
     assert winning.ok("verify", "--no-scoring")["ok"] and not winning.events("Judged")
     assert winning.ok(*ONE_CYCLE)["stopped"] == "bar"

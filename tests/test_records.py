@@ -1,6 +1,7 @@
 """The journal, and the DuckDB tables and LOG.md that are derived from it."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -112,6 +113,34 @@ def test_its_own_lines_after_the_anchor_are_believed(worked):
     worked.attempt(files_solution("1"))
     anchor.write_bytes(before)  # as a kill would leave it
     assert worked.ok("status")["cycles"] == 4 and worked.ok("verify", "--no-scoring")["ok"]
+
+
+def test_a_copy_of_the_folder_goes_its_own_way_unless_it_was_cut_short(worked):
+    worked.attempt(files_solution("2"))
+    original = worked.root
+    copies = [shutil.copytree(original, worked.base / name) for name in ("whole", "cut")]
+    worked.attempt(files_solution("3"))
+    worked.root = copies[0]
+    assert [worked.attempt(files_solution(it))["cycle"] for it in "45"] == [5, 6]
+    worked.root = copies[1]
+    worked.journal.write_text("".join(worked.journal.read_text().splitlines(True)[:8]))
+    assert "cut short" in worked.error(3, "status")
+    worked.root = original.rename(worked.base / "moved")
+    assert worked.ok("status")["cycles"] == 5 and worked.ok("verify", "--no-scoring")["ok"]
+    worked.ok("restore")
+    assert worked.read(worked.solution) == files_solution("3").lstrip("\n")
+
+
+def test_a_run_outlives_its_terminal_and_says_when_its_result_is_lost(new_project):
+    project = searching(new_project, "unheard")
+    command = [sys.executable, "-m", "goalrun", "run", "--trials", "2"]
+    with open("/dev/full", "w") as full:
+        assert subprocess.run(command, cwd=project.root, stderr=full).returncode == 0
+        lost = subprocess.run(command, cwd=project.root, stdout=full, stderr=subprocess.PIPE)
+    assert (lost.returncode, project.ok("status")["trials"]) == (
+        5,
+        2,
+    ) and b"No space" in lost.stderr
 
 
 def test_no_line_follows_one_that_ctrl_c_cut_into(worked, monkeypatch):

@@ -1,5 +1,6 @@
 """A folder with a goal.md, and its history. Opening one changes nothing."""
 
+import contextlib
 import hashlib
 import os
 from functools import cached_property, lru_cache
@@ -29,6 +30,7 @@ from goalrun.text import printable
 if TYPE_CHECKING:
     from goalrun.records.results import Results
 
+_CARRIED_ANCHOR = "anchor.json"
 _ARCHIVE_EVERY = 1000  # lines of the journal, which take some 10 ms to replay
 _FIRST_ARCHIVE = 4  # times that; a shorter journal is quick enough to read whole
 
@@ -129,6 +131,14 @@ class Campaign:
     def anchor_path(self) -> Path:
         return self._anchor_path_of(self.history)
 
+    def anchor_path_for(self, history: str) -> Path:
+        """One for each folder, so that work in a copy leaves the original whole."""
+        return self.vault.part / "anchors" / f"{history}-{self.vault.checkout.name}.json"
+
+    def save_anchor(self) -> None:
+        vaults.save(self.state / _CARRIED_ANCHOR, self._signed(self.journal.anchor))
+        vaults.save(self.anchor_path, self.journal.anchor)
+
     def refresh(self) -> None:
         """Takes in what another process has added to the journal."""
         self._replay()
@@ -140,14 +150,14 @@ class Campaign:
                 f"{vaults.ID_FILE} names another campaign than .goalrun/ does. Restore it, or "
                 "delete .goalrun/ to begin a new history."
             )
-        anchor = vaults.load(self.anchor_path, Anchor)
-        if anchor is None:
+        own = vaults.load(self.anchor_path, Anchor)
+        if not (anchors := [own] if own else self._anchors_from_elsewhere()):
             raise UsageError(
                 f"The vault at {self.vault.path} does not know this history. Set GOALRUN_VAULT to "
                 "the vault that it was made with, or delete .goalrun/ to begin a new one."
             )
         self._replay()  # a running controller may have moved the anchor meanwhile
-        if not self.journal.holds(anchor):
+        if not (anchor := next(filter(self.journal.holds, anchors), None)):
             raise self.journal.damaged("it has been cut short or rewritten")
         if anchor != self.journal.anchor and not self.journal.has_signed_end():
             raise self.journal.damaged(
@@ -197,7 +207,21 @@ class Campaign:
 
     def _anchor_path_of(self, history: History) -> Path:
         assert history.opened
-        return self.vault.part / "anchors" / f"{history.opened.history}.json"
+        return self.anchor_path_for(history.opened.history)
+
+    def _anchors_from_elsewhere(self) -> list[Anchor]:
+        """A folder that has been moved or copied goes on from where it stood, with its own anchor."""
+        assert self.history.opened
+        paths = self.anchor_path.parent.glob(f"{self.history.opened.history}-*.json")
+        anchors = [it for path in sorted(paths) if (it := vaults.load(path, Anchor))]
+        with contextlib.suppress(UsageError):
+            carried = vaults.load(self.state / _CARRIED_ANCHOR, tuple[Anchor, str])
+            if anchors and carried and carried == self._signed(carried[0]):
+                anchors.append(carried[0])
+        return anchors
+
+    def _signed(self, anchor: Anchor) -> tuple[Anchor, str]:
+        return anchor, f"{self.vault.secret(f'anchor {anchor.hash}'):x}"
 
     def _skip_what_is_archived(self) -> None:
         if self.is_aside or not (head := self._archive.head()):

@@ -145,7 +145,7 @@ class Controller:
         """Makes what has been recorded durable, and anchors it in the vault."""
         self.campaign.store.sync()
         self.campaign.journal.sync()
-        vaults.save(self.campaign.anchor_path, self.campaign.journal.anchor)
+        self.campaign.save_anchor()
 
     def verify_frozen(self) -> None:
         try:
@@ -160,7 +160,7 @@ class Controller:
     def _open_history(self) -> None:
         name = secrets.token_hex(16)
         # The vault hears of it first: a history that the vault does not know is refused.
-        vaults.save(self.campaign.vault.part / "anchors" / f"{name}.json", Anchor(0, ""))
+        vaults.save(self.campaign.anchor_path_for(name), Anchor(0, ""))
         opened = events.Opened(events.FORMAT, name, self.campaign.vault.claim())
         apply(self.history, self.campaign.journal.append(opened))
 

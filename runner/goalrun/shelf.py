@@ -6,6 +6,7 @@ The list is in the vault under the folder's path, so it outlives `git clean`.
 import logging
 import re
 import time
+from pathlib import Path
 
 import msgspec
 
@@ -26,9 +27,13 @@ class Shelved(msgspec.Struct):
     note: str
 
 
+def _path(campaign: Campaign) -> Path:
+    return campaign.vault.checkout_of(campaign.home) / "shelf.json"
+
+
 def shelved(campaign: Campaign) -> list[Shelved]:
     """Oldest first."""
-    return vaults.load(campaign.vault.checkout / "shelf.json", list[Shelved]) or []
+    return vaults.load(_path(campaign), list[Shelved]) or []
 
 
 def swap(campaign: Campaign, present: Snapshot, wanted: Snapshot, note: str | None) -> bool:
@@ -42,9 +47,7 @@ def put_aside(campaign: Campaign, edit: Snapshot, note: str | None) -> None:
     campaign.store.sync()
     if note is not None:
         others = [item for item in shelved(campaign) if item.solution != edit.hash]
-        vaults.save(
-            campaign.vault.checkout / "shelf.json", [*others, Shelved(edit.hash, time.time(), note)]
-        )
+        vaults.save(_path(campaign), [*others, Shelved(edit.hash, time.time(), note)])
 
 
 def restore(campaign: Campaign, name: str | None) -> Snapshot:

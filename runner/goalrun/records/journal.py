@@ -204,8 +204,9 @@ class Journal:
 
     def damaged(self, how: str) -> VoidError:
         return VoidError(
-            f"The history is void: {self.path}: {how}. Restore it from a backup, or delete "
-            ".goalrun/ to begin a new history from the working solution."
+            f"The history is void: {self.path}: {how}. Restore it from a backup, which must go to a "
+            "new folder if it is older, or delete .goalrun/ to begin a new history from the working "
+            "solution."
         )
 
     def _hashed(self, segment: Segment) -> "hashlib._Hash":

@@ -11,9 +11,7 @@ from goalrun.reproducing.checks import Findings, check_snapshots, rescore, unbro
 def verify(open_campaign: Callable[[], Campaign], scoring: bool) -> Findings:
     found = Findings()
     try:
-        campaign = (
-            open_campaign()
-        )  # which checks each link, the vault's anchor, and what follows it
+        campaign = open_campaign()  # which checks the links, the anchor and the last mac
         if not campaign.history.started:
             raise UsageError("There is nothing to verify yet. Run `goalrun cycle` first.")
         found.passed.append(unbroken(campaign.journal.anchor))
