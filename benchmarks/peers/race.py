@@ -1,7 +1,7 @@
 """goalrun beside OpenEvolve, SkyDiscover and GEPA, on one task and one model server.
 
-It counts distinct solutions that were scored, from the first model call to the last score, so
-start-up is left out. goalrun has Docker, the wall, the journal and MLflow on. `--only-goalrun` skips
+It counts distinct solutions that were scored, from the first of them to the last, so start-up is
+left out. With a slow model the clock starts at the first call. goalrun has Docker, the wall, the journal and MLflow on. `--only-goalrun` skips
 the peers, and `--no-latency` the slow model.
 """
 
@@ -55,6 +55,8 @@ def raced(run, latency=0):
         sys.exit(
             f"{calls} model calls gave only {len(scored)} scored trials, so this runner is set up wrongly."
         )
+    if not latency:  # the first score also waits for whatever a runner starts only when it is needed
+        first, *scored = sorted(scored)
     return len(scored) / (max(scored) - first), mean, seconds
 
 

@@ -76,7 +76,7 @@ class Exporter:
                 start_new_session=True,
             )
         os.close(signals)
-        if self._is_awaited:
+        if self._is_awaited or campaign.settings.unattended:  # it loads while the sandboxes start
             self.nudge()
 
     def nudge(self) -> None:
