@@ -1,6 +1,5 @@
 """A campaign of every stored format opens, and one of a later format is refused."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 from goalrun.records import events
 from goalrun.reproducing import bundle
 from goalrun.storage import vault
+from support.forging import rechained
 from support.project import calls_solution
 
 LATEST = max(events.FORMAT, vault.FORMAT, bundle.FORMAT)
@@ -48,6 +48,6 @@ def test_a_later_vault_or_journal_is_refused_and_left_alone(new_project):
     project.ok("status")
     (opened,) = project.events("Opened")
     entry = json.dumps({"time": 0, "event": opened | {"format": events.FORMAT + 1}})
-    line = f'{{"hash":"{hashlib.sha256(entry.encode()).hexdigest()}","entry":{entry}}}\n'
+    line = rechained(f'{{"entry":{entry}}}')[0]
     project.journal.write_text(line)
     assert "Upgrade goalrun" in project.error(2, "cycle") and project.journal.read_text() == line

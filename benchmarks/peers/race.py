@@ -1,8 +1,8 @@
 """goalrun beside OpenEvolve, SkyDiscover and GEPA, on one task and one model server.
 
-It counts distinct solutions that were scored, from the first of them to the last, so start-up is
-left out. With a slow model the clock starts at the first call. goalrun has Docker, the wall, the journal and MLflow on. `--only-goalrun` skips
-the peers, and `--no-latency` the slow model.
+It counts distinct solutions that were scored, from the first of them to the last, so start-up is left
+out. With a slow model the clock starts at the first call. goalrun has Docker, the wall, the journal and
+MLflow on. `--only-goalrun` skips the peers, and `--no-latency` the slow model.
 """
 
 import json
@@ -55,7 +55,9 @@ def raced(run, latency=0):
         sys.exit(
             f"{calls} model calls gave only {len(scored)} scored trials, so this runner is set up wrongly."
         )
-    if not latency:  # the first score also waits for whatever a runner starts only when it is needed
+    if (
+        not latency
+    ):  # the first score also waits for whatever a runner starts only when it is needed
         first, *scored = sorted(scored)
     return len(scored) / (max(scored) - first), mean, seconds
 
@@ -128,6 +130,8 @@ def with_a_slow_model(targets, python):
             f"{at_once} in flight: {rate:.1f} trials/s, {share:.0%} of the ideal, target 90%",
             share >= 0.9,
         )
+    rate, mean, _ = raced(lambda: ours(16 * 16, "--in-flight", 16), 1)
+    print(f"16 in flight, in the default batches of 16: {rate * mean / 16:.0%} of the ideal")
     for name, trials in (
         {"openevolve": 512, "gepa": 200, "skydiscover": 16}.items() if python else ()
     ):

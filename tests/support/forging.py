@@ -8,6 +8,6 @@ def rechained(text):
     link, lines = "", []
     for line in text.splitlines():
         entry = line.partition('"entry":')[2][:-1]
-        link = hashlib.sha256((link + entry).encode()).hexdigest()
+        link = hashlib.sha256((link + entry).encode()).hexdigest()[:48]
         lines.append(f'{{"hash":"{link}","entry":{entry}}}\n')
     return "".join(lines), {"lines": len(lines), "hash": link}

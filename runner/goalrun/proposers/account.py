@@ -30,7 +30,7 @@ class Account:
 
     def ask(self, name: str, model: Model, messages: Messages) -> ModelReplied:
         encoded = msgspec.json.encode([name, model.name, messages])
-        request = hashlib.sha256(encoded).hexdigest()[:24]
+        request = hashlib.sha256(encoded).hexdigest()[:16]
         if request not in self._history.replies:
             prompt_tokens = len(encoded) // BYTES_PER_TOKEN
             with self._purse.reserved(model, prompt_tokens, self._reply_tokens) as most:

@@ -1,6 +1,6 @@
 """The append-only, hash-chained record from which everything else is derived.
 
-A line is {"hash":"H","entry":E}, where H is the SHA-256 of the previous H followed by E's bytes.
+A line is {"hash":"H","entry":E}, where H begins the SHA-256 of the previous H followed by E's bytes.
 Anyone can add to such a chain, so E ends in a "mac" that takes the vault's secret to make.
 """
 
@@ -19,8 +19,9 @@ import msgspec
 from goalrun.errors import EnvironmentFaultError, UsageError, VoidError
 from goalrun.records.events import FORMAT, Event, Opened
 
+_DIGITS = 48  # of a hash: 192 bits are ample, and a small trial has three lines
 _BEFORE_HASH, _BEFORE_ENTRY, _AFTER_ENTRY = b'{"hash":"', b'","entry":', b"}\n"
-_HASH = slice(len(_BEFORE_HASH), len(_BEFORE_HASH) + 64)
+_HASH = slice(len(_BEFORE_HASH), len(_BEFORE_HASH) + _DIGITS)
 _ENTRY = slice(_HASH.stop + len(_BEFORE_ENTRY), -len(_AFTER_ENTRY))
 _BEFORE_MAC, _MAC_LENGTH, _AFTER_MAC = b',"mac":"', 10, b'"}'
 
@@ -65,7 +66,7 @@ _decode = msgspec.json.Decoder(Entry).decode
 
 
 def _line(previous: bytes, entry: bytes) -> bytes:
-    link = hashlib.sha256(previous + entry).hexdigest().encode()
+    link = hashlib.sha256(previous + entry).hexdigest()[:_DIGITS].encode()
     return b"".join((_BEFORE_HASH, link, _BEFORE_ENTRY, entry, _AFTER_ENTRY))
 
 
@@ -90,12 +91,16 @@ class Journal:
 
     @property
     def anchor(self) -> Anchor:
-        return Anchor(self._skipped + len(self._hashes) // 64, self._hashes[-64:].decode())
+        return Anchor(self._skipped + len(self._hashes) // _DIGITS, self._last_hash.decode())
 
     @property
     def position(self) -> Position:
         segments, hashes = [*self._segments, self._last_segment], bytes(self._hashes)
         return Position(self._offset, self._last_offset, segments, self._skipped, hashes)
+
+    @property
+    def _last_hash(self) -> bytes:
+        return bytes(self._hashes[-_DIGITS:])
 
     @property
     def _last_segment(self) -> Segment:
@@ -114,18 +119,19 @@ class Journal:
 
     def holds(self, anchor: Anchor) -> bool:
         """Anchors only move forward, so the hashes before one that it holds are forgotten."""
-        place = (anchor.lines - 1 - self._skipped) * 64
-        if place < 0 or self._hashes[place : place + 64].decode() != anchor.hash:
+        place = (anchor.lines - 1 - self._skipped) * _DIGITS
+        if place < 0 or self._hashes[place : place + _DIGITS].decode() != anchor.hash:
             return anchor == Anchor(0, "")
         self._hashes, self._skipped = self._hashes[place:], anchor.lines - 1
         return True
 
     def has_signed_end(self) -> bool:
         """The last line vouches for all before it. It must come after an anchor that was held."""
-        previous, line = bytes(self._hashes[-128:-64]), self._line_at(self._last_offset)
+        previous = bytes(self._hashes[-2 * _DIGITS : -_DIGITS])
+        line = self._line_at(self._last_offset)
         entry = line[_ENTRY].rpartition(_BEFORE_MAC)[0] + b"}"
         expected = _line(previous, _signed(previous, entry, self._key()))
-        return expected[_HASH] == self._hashes[-64:]
+        return expected[_HASH] == self._last_hash
 
     def skip_to(self, position: Position) -> bool:
         """Only if no byte before it has changed. Hashing them is far quicker than reading the lines."""
@@ -156,7 +162,7 @@ class Journal:
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                if _line(bytes(self._hashes[-64:]), line[_ENTRY]) != line:
+                if _line(self._last_hash, line[_ENTRY]) != line:
                     raise self.damaged(f"line {self.anchor.lines + 1} has been altered or damaged")
                 try:
                     entry = _decode(line[_ENTRY])
@@ -173,7 +179,7 @@ class Journal:
         """Survives `kill -9` at once, and a power cut after `sync`."""
         fd = self._open()
         entry = Entry(round(time.time(), 3), event)
-        previous = bytes(self._hashes[-64:])
+        previous = self._last_hash
         line = _line(previous, _signed(previous, msgspec.json.encode(entry), self._key()))
         written = 0
         while written < len(line):
