@@ -84,6 +84,9 @@ def test_a_whole_file_drops_the_helpers_that_it_no_longer_needs():
     clean = "def f(x):\n    return x * x\n"
     assert applied(f"```python\n{clean}```", old) == clean
     assert "def look" in applied(f"```python\n{clean}```", old + "print(f(2))\n")
+    entry = "def key(job):\n    return 1\ndef cost(plan):\n    return plan\n"
+    entry += "def plan(jobs):\n    return cost(key(jobs))\n"
+    assert "def plan" in applied("```python\ndef cost(plan):\n    return 2\n```", entry)
     for needs in ("look(x) * x", "math.pow(x, 2)"):
         assert "T = " in applied(f"```python\ndef f(x):\n    return {needs}\n```", old)
 

@@ -118,17 +118,30 @@ def test_its_own_lines_after_the_anchor_are_believed(worked):
 def test_a_copy_of_the_folder_goes_its_own_way_unless_it_was_cut_short(worked):
     worked.attempt(files_solution("2"))
     original = worked.root
-    copies = [shutil.copytree(original, worked.base / name) for name in ("whole", "cut")]
+    copies = [shutil.copytree(original, worked.base / "whole"), worked.base / "cut"]
     worked.attempt(files_solution("3"))
     worked.root = copies[0]
     assert [worked.attempt(files_solution(it))["cycle"] for it in "45"] == [5, 6]
+    shutil.copytree(copies[0], copies[1])
+    shutil.rmtree(copies[0])
+    shutil.copytree(original, copies[0])  # afresh, where another branch has been
+    assert worked.attempt(files_solution("6"))["cycle"] == 6
     worked.root = copies[1]
-    worked.journal.write_text("".join(worked.journal.read_text().splitlines(True)[:8]))
+    worked.journal.write_text("".join(worked.journal.read_text().splitlines(True)[:-8]))
     assert "cut short" in worked.error(3, "status")
     worked.root = original.rename(worked.base / "moved")
     assert worked.ok("status")["cycles"] == 5 and worked.ok("verify", "--no-scoring")["ok"]
     worked.ok("restore")
     assert worked.read(worked.solution) == files_solution("3").lstrip("\n")
+
+
+def test_an_older_state_cannot_be_put_back_in_the_same_folder(worked):
+    backup = shutil.copytree(worked.root, worked.base / "backup")
+    worked.attempt(files_solution("2"))
+    shutil.copytree(backup / ".goalrun", worked.root / ".goalrun", dirs_exist_ok=True)
+    assert "new folder" in worked.error(3, "status")
+    worked.root = backup
+    assert worked.ok("status")["cycles"] == 3
 
 
 def test_a_run_outlives_its_terminal_and_says_when_its_result_is_lost(new_project):

@@ -252,6 +252,14 @@ def asking(project, server):
     return project
 
 
+def test_an_error_in_a_stream_is_the_servers_and_not_the_solutions(asking, server):
+    asking.edit(files_solution("x * x", before=script("chat(stream=True)")))
+    server.script = [streams(WORD, {"error": {"code": 502, "message": "it died"}})]
+    assert "it died" in asking.error(5, "cycle")
+    server.script = [streams(WORD, "[DONE]")]
+    assert asking.ok("cycle")["status"] == "kept"
+
+
 def test_the_model_is_frozen_with_the_epoch(asking, server, monkeypatch):
     assert "epoch" in asking.error(2, "score", "--scoring-model", "stronger")
     monkeypatch.setenv("MY_LLM_MODEL", "stronger")

@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from goalrun.errors import UsageError, VoidError
 from goalrun.goal.memo import GoalMemo
 from goalrun.goal.model import Goal
@@ -33,6 +35,14 @@ if TYPE_CHECKING:
 _CARRIED_ANCHOR = "anchor.json"
 _ARCHIVE_EVERY = 1000  # lines of the journal, which take some 10 ms to replay
 _FIRST_ARCHIVE = 4  # times that; a shorter journal is quick enough to read whole
+
+
+class _Carried(msgspec.Struct):
+    """The anchor as a copy of the folder takes it along."""
+
+    anchor: Anchor
+    folder: str
+    signature: str
 
 
 class Campaign:
@@ -136,8 +146,8 @@ class Campaign:
         return self.vault.part / "anchors" / f"{history}-{self.vault.checkout.name}.json"
 
     def save_anchor(self) -> None:
-        vaults.save(self.state / _CARRIED_ANCHOR, self._signed(self.journal.anchor))
-        vaults.save(self.anchor_path, self.journal.anchor)
+        vaults.save(self.anchor_path, anchor := self.journal.anchor)
+        vaults.save(self.state / _CARRIED_ANCHOR, self._signed(anchor, self.vault.checkout.name))
 
     def refresh(self) -> None:
         """Takes in what another process has added to the journal."""
@@ -150,8 +160,7 @@ class Campaign:
                 f"{vaults.ID_FILE} names another campaign than .goalrun/ does. Restore it, or "
                 "delete .goalrun/ to begin a new history."
             )
-        own = vaults.load(self.anchor_path, Anchor)
-        if not (anchors := [own] if own else self._anchors_from_elsewhere()):
+        if not (anchors := self._anchors()):
             raise UsageError(
                 f"The vault at {self.vault.path} does not know this history. Set GOALRUN_VAULT to "
                 "the vault that it was made with, or delete .goalrun/ to begin a new one."
@@ -209,19 +218,23 @@ class Campaign:
         assert history.opened
         return self.anchor_path_for(history.opened.history)
 
-    def _anchors_from_elsewhere(self) -> list[Anchor]:
-        """A folder that has been moved or copied goes on from where it stood, with its own anchor."""
+    def _anchors(self) -> list[Anchor]:
+        """The journal must hold one. A folder that has been moved or copied goes on from where it stood."""
         assert self.history.opened
-        paths = self.anchor_path.parent.glob(f"{self.history.opened.history}-*.json")
-        anchors = [it for path in sorted(paths) if (it := vaults.load(path, Anchor))]
+        own, carried = vaults.load(self.anchor_path, Anchor), None
         with contextlib.suppress(UsageError):
-            carried = vaults.load(self.state / _CARRIED_ANCHOR, tuple[Anchor, str])
-            if anchors and carried and carried == self._signed(carried[0]):
-                anchors.append(carried[0])
-        return anchors
+            carried = vaults.load(self.state / _CARRIED_ANCHOR, _Carried)
+        if own and not (carried and carried.folder != self.vault.checkout.name):
+            return [own]
+        paths = self.anchor_path.parent.glob(f"{self.history.opened.history}-*.json")
+        known = [it for path in sorted(paths) if (it := vaults.load(path, Anchor))]
+        if known and carried and carried == self._signed(carried.anchor, carried.folder):
+            return [carried.anchor]
+        return [own] if own else known
 
-    def _signed(self, anchor: Anchor) -> tuple[Anchor, str]:
-        return anchor, f"{self.vault.secret(f'anchor {anchor.hash}'):x}"
+    def _signed(self, anchor: Anchor, folder: str) -> _Carried:
+        signature = self.vault.secret(f"anchor {self.history.opened} {anchor.hash} {folder}")
+        return _Carried(anchor, folder, f"{signature:x}")
 
     def _skip_what_is_archived(self) -> None:
         if self.is_aside or not (head := self._archive.head()):

@@ -98,16 +98,17 @@ class Controller:
 
     def pause(self, seconds: float) -> None:
         """Waits out a fault of the environment."""
-        began = time.monotonic()
-        time.sleep(seconds)
-        self.note_pause(began)
+        with self.paused():
+            time.sleep(seconds)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """While a person thinks."""
+        """While a person thinks, for example."""
         began = time.monotonic()
-        yield
-        self.note_pause(began)
+        try:
+            yield
+        finally:
+            self.note_pause(began)
 
     def note_pause(self, began: float) -> None:
         """The time since `began` is no part of the active runtime."""

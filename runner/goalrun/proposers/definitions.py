@@ -18,10 +18,12 @@ def is_whole_file(given: ast.Module, present: ast.Module) -> bool:
     """It needs nothing more from the old one, and all that it leaves out was there to serve the rest."""
     if (_bound_in(present) - _bound_in(given)) & (_used_in(given) | {"*"}):
         return False
-    kept = _defined(given)
-    helpers = {name for it in present.body for name in _used_in(it) if name != _name_of(it)}
+    unreached, pending = _defined(present), list(_defined(given))
+    for name in pending:
+        if definition := unreached.pop(name, None):
+            pending += _needed_by(definition)
     return all(
-        _name_of(it) in kept or _name_of(it) in helpers
+        _name_of(it) and _name_of(it) not in unreached
         for it in present.body
         if not (
             isinstance(it, ast.Import | ast.ImportFrom)
@@ -38,6 +40,13 @@ def _bound_in(module: ast.Module) -> set[Hashable]:
 
 def _used_in(root: ast.AST) -> set[Hashable]:
     return {it.id for it in nodes_of(root) if isinstance(it, ast.Name)}
+
+
+def _needed_by(definition: ast.stmt) -> set[Hashable]:
+    """The names that it uses and does not bind itself."""
+    nodes = nodes_of(definition)
+    stored = (it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store))
+    return _used_in(definition) - {*stored, *(it.arg for it in nodes if isinstance(it, ast.arg))}
 
 
 def with_definitions(

@@ -178,10 +178,9 @@ class Relay:
                 answer_to(endpoint, call.path, body, call.request.headers) as (is_stream, lines),
             ):
                 try:
-                    if is_stream:
-                        yield from _streamed(call, lines, bill, most)
-                    else:
-                        yield from _whole(call, b"".join(lines), bill, most, endpoint)
+                    yield from (_streamed if is_stream else _whole)(
+                        call, lines, bill, most, endpoint
+                    )
                 finally:
                     # A reply that the cap cut short would give a score that means nothing.
                     if self._role != AGENT and most < wanted and bill.reply_tokens >= most:
@@ -197,7 +196,7 @@ class Relay:
         try:
             yield bill
         except (RefusedRequestError, GoalrunError, OutageError) as error:
-            is_free = not isinstance(error, UnansweredError)
+            is_free = not (call.has_begun or isinstance(error, UnansweredError))
             raise
         finally:
             stated = tokens_of(bill.usage)
@@ -227,16 +226,21 @@ class Relay:
             )
 
 
-def _whole(call: _Call, whole: bytes, bill: _Bill, most: int, endpoint: Endpoint) -> Answer:
-    raise_if_failed(answer := _parsed(whole), endpoint)
-    bill.usage = usage_in(answer)
+def _whole(
+    call: _Call, lines: Iterator[bytes], bill: _Bill, most: int, endpoint: Endpoint
+) -> Answer:
+    whole = b"".join(lines)
+    bill.usage = usage_in(answer := _parsed(whole))
+    raise_if_failed(answer, endpoint)
     if not tokens_of(bill.usage)[1]:
         bill.reply_estimate = min(most, len(whole) // BYTES_PER_TOKEN)
     call.has_begun = True
     yield from (Head(), whole)
 
 
-def _streamed(call: _Call, lines: Iterator[bytes], bill: _Bill, most: int) -> Answer:
+def _streamed(
+    call: _Call, lines: Iterator[bytes], bill: _Bill, most: int, endpoint: Endpoint
+) -> Answer:
     call.has_begun, size, has_final_usage = True, 0, False
     yield Head(headers={"content-type": "text/event-stream"})
     for line in lines:
@@ -244,6 +248,8 @@ def _streamed(call: _Call, lines: Iterator[bytes], bill: _Bill, most: int) -> An
         if usage := usage_in(event):
             bill.usage |= usage
             has_final_usage = event.get("type") != "message_start"
+        with contextlib.suppress(RefusedRequestError):  # that is for the caller to read
+            raise_if_failed(event, endpoint)
         size += text_size(event)
         bill.reply_estimate = 0 if has_final_usage else min(most, size // BYTES_PER_TOKEN)
         if not (usage and call.hides_usage and not event.get("choices")):

@@ -26,6 +26,7 @@ from goalrun.endpoint import (
     seconds_asked,
 )
 from goalrun.errors import EnvironmentFaultError
+from goalrun.relay.apis import usage_in
 from goalrun.text import one_line, show_size
 
 _MAX_ANSWER = 64 * 2**20
@@ -143,9 +144,11 @@ def raise_if_failed(answer: object, endpoint: Endpoint) -> None:
             return
     code = error.get("code") if isinstance(error, dict) else None
     status, said = code if isinstance(code, int) else 200, one_line(str(error), 400)
-    raise (
-        endpoint.refused_key(status, said) if is_about_the_key(status, said) else OutageError(said)
-    )
+    if is_about_the_key(status, said):
+        raise endpoint.refused_key(status, said)
+    if 400 <= status < 500 and not is_outage(status):
+        raise RefusedRequestError(status, json.dumps({"error": error}).encode())
+    raise (UnansweredError if usage_in(answer) else OutageError)(said)
 
 
 def _fault(response: urllib3.BaseHTTPResponse, body: bytes, endpoint: Endpoint) -> Exception:
