@@ -186,6 +186,11 @@ def test_a_rule_is_read_as_people_write_it(heading, sentence, expected):
         ("Goal", "Reduce the RMSE as far as possible."),
         ("Goal", "Minimise `false_positives` so that the composite rises."),
         ("Bar", "- p < 0.05"),
+        ("Bar", "Holdout error ≤ 1/100."),
+        ("Bar", "Probe gap ≤ 1/50"),
+        ("Bar", "Holdout accuracy ≥ 45/50"),
+        ("Bar", "Holdout error ≤ 5‰"),
+        ("Budget", "Two and a half hours."),
         ("Bar", "- RMSE 0.5"),
         ("Eval", "Holdout: 1 call every other day."),
         ("Bar", "Score >= 10⁶"),
@@ -443,3 +448,20 @@ def test_curled_quotes_in_the_front_matter_are_quotes(calls_project):
     goal = calls_project.read("goal.md").replace(': "', ": “").replace('"', "”")
     calls_project.write("goal.md", goal)
     assert "“" in goal and calls_project.ok("check") == straight
+
+
+def test_amounts_in_words_are_never_replaced_by_a_default():
+    goal = parse("""
+        ## Budget
+        Two dozen cycles. No more than an hour.
+        ## Anti-goals
+        - No lookup table with more than a dozen entries.
+        - No data file over half a megabyte.
+    """)
+    assert (goal.budget.cycles, goal.budget.hours, goal.anti_goals.literals) == (24, 1, 12)
+    assert goal.anti_goals.data_file == 500_000
+
+
+def test_a_gain_of_exactly_the_least_counts():
+    goal = parse("## Stop\n- A move of < 0.05 counts as none.")
+    assert not goal.counts_as_no_gain(0.35 - 0.3) and goal.counts_as_no_gain(0.049)

@@ -216,7 +216,7 @@ class Goal(Struct, frozen=True):
         return replace(self, score=stage.score, run=stage.run or self.run)
 
     def counts_as_no_gain(self, gain: float) -> bool:
-        return gain <= 0 or gain < self.min_gain
+        return gain <= 0 or gain < self.min_gain * (1 - 1e-9)  # 0.35 - 0.3 is just under 0.05
 
     def merit(self, value: float) -> float:
         """Higher is better, whichever way the composite runs."""

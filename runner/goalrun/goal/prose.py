@@ -9,7 +9,7 @@ from goalrun.goal.document import Sentence
 from goalrun.goal.model import Fact
 from goalrun.goal.phrases import bar, conduct, stops
 from goalrun.goal.phrases.base import BAR_CUE, BUDGET_CUE, HOLDOUT_CUE, NO, STOP_CUE, USED, Phrase
-from goalrun.goal.wording import NUMBER, normalise
+from goalrun.goal.wording import NUMBER, OF_A_HUNDRED, normalise
 from goalrun.text import one_line
 
 WAYS_TO_WRITE = {
@@ -107,7 +107,11 @@ def read(sentence: Sentence) -> Reading:
         part = _use_phrases(words.strip(), phrases, sentence.line)
         # Acceptance needs every clause of the bar, never one of them.
         is_alternative = number and topic == "bar" and " or " in text and part.states("bar.")
-        if is_alternative or _is_in_doubt(part, text, sentence, topic):
+        if (
+            is_alternative
+            or _may_be_a_fraction(part, sentence)
+            or _is_in_doubt(part, text, sentence, topic)
+        ):
             raise _unreadable(sentence, topic or ("bar" if part.states("bar.") else "budget"))
         reading.facts += part.facts
         if "demand" in part.others and (part.words - _SETTING or re.search(NUMBER, part.rest)):
@@ -146,6 +150,14 @@ def _topic(section: str, text: str) -> str | None:
     return "exploration quota" if "exploration quota" in text else None
 
 
+def _may_be_a_fraction(part: _Part, sentence: Sentence) -> bool:
+    """Taking 1/100 for one point of a hundred would loosen a ceiling a hundredfold."""
+    is_ceiling = part.states("bar.probe_gap") or (
+        part.states("bar.") and any(it.name == "minimise" and it.value for it in part.facts)
+    )
+    return is_ceiling and bool(re.search(OF_A_HUNDRED, sentence.text))
+
+
 def _is_in_doubt(part: _Part, text: str, sentence: Sentence, topic: str | None) -> bool:
     if "refuse" in part.others:
         # A holdout budget comes with words of its own.
@@ -178,7 +190,7 @@ def _could_be_a_trials_time(part: _Part, text: str) -> bool:
 
 
 def _rule_is_left(part: _Part, sentence: Sentence, topic: str | None) -> bool:
-    if re.search(rf"{NUMBER}|\d,\d", part.rest):
+    if re.search(rf"{NUMBER}|\d,\d|{USED} ?(?:/ ?\.?\d|[‰‱])|\band a half\b", part.rest):
         return True
     if part.facts or sentence.text.endswith(":") or sentence.is_heading:
         return False

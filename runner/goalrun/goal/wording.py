@@ -7,6 +7,7 @@ NUMBER = r"(?<![\w.,/])(?<![a-z]-)-?(?:\d+(?:\.\d+)?|\.\d+)(?:e-?\d+)?(?!\d|[.,]
 COUNT = r"(?<![\w.,/-])\d+(?![.,]?\d)"
 SPAN = r"(?:seconds?|secs?|s|minutes?|mins?|hours?|hrs?|h|days?|d|weeks?)\b"
 CYCLES = r"(?:cycles?|iterations?|rounds?|generations?)\b"
+OF_A_HUNDRED = r"(?<=\d)(?: ?/ ?| out of )100\b(?![.,]?\d)"
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -27,7 +28,7 @@ _UNIT = (
     r"dollars?|percent|per\b|in (?:total|all)|total|[kmg]i?b\b|entries"
 )
 _NUMBER_WORDS = re.compile(
-    rf"\b((?:{_WORD})(?:[ -](?:{_WORD}))?)(?=[ -](?:hundred|thousand|million)\b|"
+    rf"\b((?:{_WORD})(?:[ -](?:{_WORD}))?)(?=[ -](?:dozen|hundred|thousand|million)\b|"
     rf"[ -](?:(?:consecutive|straight|successive|stalled|holdout|more) )?(?:{_UNIT}))"
 )
 _COMPARISONS = [
@@ -54,7 +55,10 @@ def normalise(text: str) -> str:
         r"(?<![\d.,])\d{1,3}(?: \d{3})+(?= trials| tokens)", lambda m: m[0].replace(" ", ""), text
     )
     text = _NUMBER_WORDS.sub(lambda m: str(sum(map(_VALUES.__getitem__, _words(m[1])))), text)
-    text = re.sub(r"\ba (?=hundred|thousand|million)", "1 ", text)
+    text = re.sub(r"\bhalf an? (?=dozen|million|hour|day|[kmg]\w*b(?:yte)?\b)", "0.5 ", text)
+    text = re.sub(r"\ba (?=dozen|hundred|thousand|million|[kmg]\w*byte)", "1 ", text)
+    text = re.sub(r"\b([kmg])(?:ilo|ega|iga)bytes?\b", r"\1b", text)
+    text = re.sub(rf"({NUMBER}) dozen\b", lambda m: f"{12 * float(m[1]):g}", text)
     text = re.sub(
         rf"({NUMBER}) ?({'|'.join(_SCALES)})\b(?= tokens| trials| {CYCLES})", _scaled, text
     )
@@ -66,7 +70,7 @@ def normalise(text: str) -> str:
     text = re.sub(r"\bevery (\d+)(?:st|nd|rd|th)\b", r"every \1", text)
     text = re.sub(r"\bonce(?= (?:per|a|an|every|each|in)\b)", "1 time", text)
     text = re.sub(r"\b(scored|used|run|called|measured) (?:only )?once\b", r"\1 1 time", text)
-    text = re.sub(r"\b(after|for) an? (?=hour|day|minute)", r"\1 1 ", text)
+    text = re.sub(r"\b(after|for|than|most|within) an? (?=hour|day|minute)", r"\1 1 ", text)
     text = re.sub(
         r"(\d+) ?h(?:ours?)? (?:and )?(\d+) ?m(?:in(?:ute)?s?)?\b",
         lambda m: f"{int(m[1]) * 60 + int(m[2])} minutes",
@@ -76,7 +80,7 @@ def normalise(text: str) -> str:
     text = re.sub(r"(?<=\d) ?(?:%|percent\b|per cent\b)", "%", text)
     text = re.sub(r"\b(top-\d+|p\d\d) (?=accuracy|error|latency)", r"\1_", text)
     # The scale is the scorer's, so naming it changes nothing.
-    text = re.sub(r"(?<=\d)(?: ?/ ?| out of )100\b(?![.,]?\d)", "", text)
+    text = re.sub(OF_A_HUNDRED, "", text)
     text = re.sub(r",? \(?(?:on (?:a|the) )?0(?: ?[-–] ?| to )100 scale\)?", "", text)
     for spelling, operator in _COMPARISONS:
         text = re.sub(spelling, operator, text)
