@@ -1,12 +1,13 @@
 """The two things that cross the wall: values, and the score line."""
 
 import contextlib
+import copy
 import io
 import struct
 
 import numpy as np
 import pytest
-from goalrun.sandbox.inside import wire
+from goalrun.sandbox.inside import sharing, wire
 from goalrun.scoring.score_line import BadScoreLineError, DeclaredFailureError, parse_score_line
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -200,3 +201,39 @@ def test_a_bad_score_line_is_never_a_number(printed):
 
 def test_a_case_may_be_true_or_false():
     assert parse_score_line(b'{"composite": 0.5, "cases": [true, false]}').cases == {"0": 1, "1": 0}
+
+
+def _renumber(rows, into):
+    rows[0].append(9)
+    into["all"] = rows
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda rows, into: rows,
+        lambda rows, into: list(rows),
+        lambda rows, into: copy.deepcopy(rows),
+        lambda rows, into: {"pair": (rows.pop(), 1)},
+        lambda rows, into: rows.reverse(),
+        lambda rows, into: into["array"].fill(2),
+        _renumber,
+    ],
+)
+def test_a_watched_call_shares_and_changes_just_what_a_plain_one_does(function):
+    def crossed(value):
+        return wire.receive(io.BytesIO(wire.encode(value)))
+
+    def through_the_wall(*arguments):
+        watch = sharing.Watch(theirs := crossed(arguments))
+        result = function(*theirs)
+        return sharing.carry_over(arguments, *crossed((result, *watch.report(result))))
+
+    def seen_after(call):
+        first, last, array = [1], [2], np.zeros(2)
+        result = call(rows := [first, last], into := {"array": array})
+        for part in (first, last, rows):
+            part.append("later")
+        return repr((result, rows, first, last, into, array))
+
+    assert seen_after(through_the_wall) == seen_after(function)

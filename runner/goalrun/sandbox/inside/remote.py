@@ -18,7 +18,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import calls, wire
+from . import calls, sharing, wire
 from .live import Spawn
 
 Run = Callable[[list[str]], None]  # runs a Python file as the main program
@@ -70,8 +70,7 @@ def _module(path: str, name: str, _load: int) -> ModuleType:
 
 def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named: Any) -> bytes:
     reply: tuple[str, Any]
-    given = {**dict(enumerate(args)), **named} if how == "call and compare" else {}
-    before = {place: wire.encode(it) for place, it in given.items()}
+    watch = sharing.Watch((args, named)) if how == "call and compare" else None
     try:
         loaded = _module(*module)
         if how == "load":
@@ -101,8 +100,7 @@ def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named:
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     try:
-        changes = {place: it for place, it in given.items() if wire.encode(it) != before[place]}
-        return wire.encode(("changed", (changes, *reply)) if changes else reply)
+        return wire.encode(("watched", (*reply, *watch.report(reply[1]))) if watch else reply)
     except wire.WireError as error:
         return wire.encode(("class", None) if how == "offer" else ("stuck", str(error)))
 

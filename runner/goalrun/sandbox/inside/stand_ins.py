@@ -17,7 +17,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import wire
+from . import sharing, wire
 from .calls import SOLUTION_AT_FAULT
 from .live import Spawn
 
@@ -118,11 +118,10 @@ def _ask(
     if not _line or _line.pid != os.getpid():
         _line = _Line()
     kind, value = _line.exchange((module, name, how, args, named))
-    if kind == "changed" and how == "call and compare":
+    if kind == "watched" and how == "call and compare":
         try:
-            changes, kind, value = value
-            for place, changed in changes.items():
-                _copy_back(args[place] if type(place) is int else named[place], changed)
+            kind, value, links, changes = value
+            value = sharing.carry_over((args, named), value, links, changes)
         except (TypeError, ValueError, LookupError, AttributeError):
             _give_up(f"{name} changed an argument in a way that cannot be copied. {CANNOT_CROSS}")
     if kind == "stuck":
@@ -133,17 +132,6 @@ def _ask(
         _note("raised", value[2])
         raise _error_type(tuple(map(str, value[0][-20:])))(value[1])
     return kind, value
-
-
-def _copy_back(ours: Any, theirs: Any) -> None:
-    if isinstance(ours, tuple):
-        for pair in zip(ours, theirs):
-            _copy_back(*pair)
-    elif isinstance(ours, (dict, set)):
-        ours.clear()
-        ours.update(theirs)
-    elif isinstance(ours, list) or (hasattr(ours, "ndim") and ours.ndim and ours.flags.writeable):
-        ours[:] = theirs
 
 
 @functools.cache
