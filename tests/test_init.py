@@ -6,7 +6,9 @@ import pty
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
+import goalrun
 import pytest
 from support.agents import agent, reports
 from support.project import MARKER
@@ -436,3 +438,15 @@ def test_a_task_in_another_language_needs_an_explicit_word(new_project):
     assert not files_of(project)
     project.ok("init", "--from", task.root, "--no-wall")
     assert project.ok("start")["best"] == {"categories": {}, "composite": 1.5, "wall": False}
+
+
+def test_a_case_is_right_only_to_its_last_digit(tmp_path):
+    answer = "3.605551275463989293119221267470495946251"
+    (tmp_path / "out").mkdir()
+    for name, output in {"whole": f" {answer}0\n", "rounded": str(float(answer))}.items():
+        (tmp_path / "answers" / name).mkdir(parents=True)
+        (tmp_path / "answers" / name / "answer").write_text(answer)
+        (tmp_path / "out" / name).write_text(output)
+    scorer = Path(goalrun.__file__).parent / "templates/adapters/score_cases.py"
+    line = json.loads(subprocess.check_output([sys.executable, scorer], cwd=tmp_path))
+    assert line["cases"] == {"whole": 1, "rounded": 0}

@@ -1,15 +1,16 @@
 """The share of cases whose output is their answer. Spacing, line ends and JSON's layout do not count."""
 
 import json
+from decimal import Decimal
 from pathlib import Path
 
 
 def meaning(data):
     text = data.decode("utf-8-sig", "surrogateescape")
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=Decimal)  # a float would drop digits
         return value.split() if isinstance(value, str) else typed(value)  # quotes do not count
-    except (ValueError, RecursionError):
+    except (ValueError, ArithmeticError, RecursionError):
         return text.split()
 
 
