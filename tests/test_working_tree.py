@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -248,3 +249,26 @@ def test_an_edit_handed_to_a_resumed_run_is_judged_once(calls_project, server):
     running.communicate()
     assert json.loads(handing.communicate()[0])["status"] == "kept"
     assert project.sql("SELECT hypothesis FROM trials WHERE cycle > 1") == [("mine",)]
+
+
+def test_the_best_solution_can_be_found_after_its_history_is_deleted(started):
+    started.attempt(GOOD)
+    assert started.ok("restore", "--list") == []
+    shutil.rmtree(started.root / ".goalrun")
+    started.edit(BAD)
+    (best,) = started.ok("restore", "--list")
+    started.ok("restore", best["solution"])
+    assert started.read(started.solution) == GOOD
+
+
+def test_a_file_that_git_has_come_to_ignore_is_named_and_never_written_over(project):
+    notes = project.write("solution/notes.txt", "old")
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    project.ok("start")
+    project.write(".gitignore", "notes.txt")
+    notes.write_text("mine")
+    assert "solution/notes.txt" in project.error(2, "restore", "baseline")
+    assert notes.read_text() == "mine"
+    notes.unlink()
+    project.ok("restore", "baseline")
+    assert notes.read_text() == "old"

@@ -32,6 +32,10 @@ from goalrun.text import printable
 if TYPE_CHECKING:
     from goalrun.records.results import Results
 
+FROZEN_ELSEWHERE = (
+    "If another copy or clone of this campaign has declared an epoch, bring its frozen files here "
+    "and run `goalrun start`."
+)
 _CARRIED_ANCHOR = "anchor.json"
 _ARCHIVE_EVERY = 1000  # lines of the journal, which take some 10 ms to replay
 _FIRST_ARCHIVE = 4  # times that; a shorter journal is quick enough to read whole
@@ -179,7 +183,7 @@ class Campaign:
         if not frozen or digest_of(frozen.files) != self.history.epoch.frozen:
             raise VoidError(
                 "The vault's frozen files are not the ones that this history was scored with. "
-                "Run `goalrun start`."
+                + FROZEN_ELSEWHERE
             )
         self.freezer.verify(frozen)
         return frozen

@@ -16,6 +16,8 @@ def check_out(controller: Controller) -> None:
     if not history.checkout_due:
         return
     cycle = history.cycles[-1]
+    if cycle.kept and not controller.campaign.is_aside:
+        shelf.note_incumbent(controller.campaign)
     is_same = cycle.began.tree == cycle.after.solution
     placed = is_same or _put_in_place(controller, cycle)
     if not placed and (cycle.kept or not cycle.began.sandboxed):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from goalrun.campaign import Campaign
+from goalrun.campaign import FROZEN_ELSEWHERE, Campaign
 from goalrun.errors import EnvironmentFaultError, UsageError, VoidError
 from goalrun.gates.base import Gate
 from goalrun.gates.choose import gates_for
@@ -156,6 +156,8 @@ class Controller:
             if self.history.started and not repeated:
                 self.record(events.Voided(str(error)))
                 self.commit()
+            if self.history.started and self.history.epoch.epoch < self.frozen.number:
+                raise VoidError(f"{error} {FROZEN_ELSEWHERE}") from None
             raise
 
     def _open_history(self) -> None:

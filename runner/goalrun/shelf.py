@@ -12,6 +12,7 @@ import msgspec
 
 from goalrun.campaign import Campaign
 from goalrun.errors import UsageError
+from goalrun.records.describe import number
 from goalrun.records.elites import label_of
 from goalrun.records.history import History, Trial
 from goalrun.storage import vault as vaults
@@ -34,6 +35,21 @@ def _path(campaign: Campaign) -> Path:
 def shelved(campaign: Campaign) -> list[Shelved]:
     """Oldest first."""
     return vaults.load(_path(campaign), list[Shelved]) or []
+
+
+def note_incumbent(campaign: Campaign) -> None:
+    """So that it can still be found if .goalrun/ is deleted."""
+    history = campaign.history
+    assert history.opened
+    note = f"the best of an earlier history, at {number(history.incumbent.line.composite)}"
+    best = Shelved(str(history.incumbent.solution), time.time(), note)
+    vaults.save(_path(campaign).with_name("bests") / history.opened.history, best)
+
+
+def earlier_bests(campaign: Campaign) -> list[Shelved]:
+    own = campaign.history.opened and campaign.history.opened.history
+    paths = (it for it in _path(campaign).with_name("bests").glob("[!.]*") if it.name != own)
+    return [it for path in paths if (it := vaults.load(path, Shelved))]
 
 
 def swap(campaign: Campaign, present: Snapshot, wanted: Snapshot, note: str | None) -> bool:

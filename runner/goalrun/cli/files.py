@@ -52,7 +52,9 @@ def seal(arguments: Namespace) -> Result:
 def restore(arguments: Namespace) -> Result:
     campaign = open_campaign(arguments)
     if arguments.list:
-        items = shelf.shelved(campaign)
+        items = sorted(
+            shelf.earlier_bests(campaign) + shelf.shelved(campaign), key=lambda it: it.time
+        )
         rows: list[dict[str, object]] = [
             {"hash": it.solution[:12], "when": time.ctime(it.time), "note": it.note} for it in items
         ]

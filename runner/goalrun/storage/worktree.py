@@ -68,12 +68,12 @@ class WorkingTree:
         stale = [at for at in paths if present.get(at) != wanted.files.get(at)]
         # An ignored file was never stored, so it must not be written over.
         unseen = (at for at in stale if at not in present and (self._root / at).is_file())
-        if any(
-            (self._root / at).read_bytes() != wanted.files[at].data
-            for at in unseen
-            if at in wanted.files
-        ):
-            return False
+        for at in unseen:
+            if at in wanted.files and (self._root / at).read_bytes() != wanted.files[at].data:
+                raise UsageError(
+                    f"A stored solution cannot be put in place, because git now ignores its {at}, and "
+                    "yours differs. Move that file away or stop ignoring it, then run this again."
+                )
         assert all(is_within(path, self._solution) for path in stale)
         for path in stale:
             if path not in wanted.files and present[path].kind != "special":
