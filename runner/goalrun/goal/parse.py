@@ -13,7 +13,7 @@ from goalrun.goal import prose
 from goalrun.goal.document import Sentence, sentences, split_front_matter
 from goalrun.goal.enforcement import how_enforced, splits_needed, unless_zero_is_best
 from goalrun.goal.model import Clause, Fact, Goal
-from goalrun.goal.phrases.bar import USUAL_METRIC
+from goalrun.goal.phrases.bar import LOSS_METRIC, USUAL_METRIC
 from goalrun.goal.wording import normalise
 from goalrun.scoring.score_line import MAX_MAGNITUDE
 from goalrun.text import parse_size
@@ -36,6 +36,9 @@ _WANTS_LESS = re.compile(
     r"(?<!while )(?<!not )\bminimi[sz]|\bas (?:low|small|fast) as\b|"
     r"^(?:goal: )?(?:reduce|lower|decrease)\b(?! is)|\b(?:lower|fewer|less)\b.{0,12}\bbetter|"
     r"(?:^|\blowest (?:\S+ )?)\S*(?:loss|error|bpb|rmse|mse|mae|latency)\b(?!\W*\w+ \w+ \w+)|"
+    r"(?:\b(?:is|want|aim) to |^\W+)(?:reduce|decrease|lower)\b(?! is)|\bas few\b.*\bas possible|"
+    r"\bfind the (?:shortest|smallest|fewest|cheapest)\b|\b(?:shorter|faster) is better|"
+    r"\b(?:optimi[sz]e|improve|metric:) (?:\S+ ){0,2}(?:\S*loss|error rate|bpb|r?mse|mae|latency)\b|"
     r"\blowest (?:cost|score)|^(?:goal: )?(?:cut|shrink|shorten|speed up)\b|"
     r"\b(?:get|bring|drive|push|force)\b.{1,50}\bdown\b|"
     r"\bmake\b.{1,50}\b(?:faster|quicker|smaller|shorter|cheaper)\b|"
@@ -158,6 +161,16 @@ def _said(fact: Fact) -> str:
     )
 
 
+def _wishes_for_less(facts: list[Fact], stated: list[Sentence]) -> Iterable[int]:
+    """Their lines."""
+    for fact in facts:
+        if fact.name == "bar.metric" and re.fullmatch(LOSS_METRIC, fact.value):
+            yield fact.line
+    for it in stated:
+        if it.section in ("target", "advice", "eval", "bar") and _WANTS_LESS.search(it.text):
+            yield it.line
+
+
 def _check_nothing_is_missing(
     values: dict[str, Any], facts: list[Fact], stated: list[Sentence]
 ) -> None:
@@ -172,14 +185,11 @@ def _check_nothing_is_missing(
                 f"goal.md:{min(expected)}: this needs a bar, and none is stated. Write it like "
                 f"{prose.WAYS_TO_WRITE['bar']}."
             )
-    for sentence in stated if "minimise" not in values else ():
-        if sentence.section in ("target", "advice", "eval", "bar") and _WANTS_LESS.search(
-            sentence.text
-        ):
-            raise UsageError(
-                f"goal.md:{sentence.line}: this wants less of something, but does not say which "
-                "way the composite runs. Add `Lower is better.` or `Higher is better.`"
-            )
+    if "minimise" not in values and (line := min(_wishes_for_less(facts, stated), default=0)):
+        raise UsageError(
+            f"goal.md:{line}: this wants less of something, but does not say which "
+            "way the composite runs. Add `Lower is better.` or `Higher is better.`"
+        )
     if (metric := values.get("bar.metric")) and not re.fullmatch(USUAL_METRIC, metric):
         line = next(fact.line for fact in facts if fact.name == "bar.metric")
         named = re.compile(

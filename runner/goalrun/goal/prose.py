@@ -1,7 +1,7 @@
 """Reads one sentence of goal.md. A bar, budget or stop rule that is not certain is refused."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from goalrun.errors import UsageError
@@ -39,20 +39,26 @@ _PHRASES = [
 
 _FILLER = set(
     """
-    a accept acceptance accepted achieve active after aggregate all an and any are at average bar be
-    budget budgets campaign cap capped ceiling clock composite compute cost criteria criterion do done
-    elapsed exact for get give goal has have hit holdout if in is it limit limited macro max maximum
-    mean means measured met micro model money must need needs objective of on once only our overall
-    reach reached reaches runtime score scores set should spend spending spent split stop success
-    target test the time timeout to token total up use used val validation wall we weighted when whole
-    with
+    a accept acceptance accepted achieve active after aggregate all an and any api are at average
+    bar be budget budgets campaign cap capped ceiling clock composite compute cost criteria
+    criterion do done elapsed exact for get give goal has have hit holdout if in is it limit limited
+    macro max maximum mean means measured met micro model money must my need needs objective of on
+    once only our overall reach reached reaches runtime score scores set should spend spending spent
+    split stop success target terminate test the time timeout to token total up use used val
+    validation wall we weighted when whole with
     """.split()
 )
 # Words that may stand beside a prohibition without demanding anything more.
 _SETTING = _FILLER | set("checksummed code during results scoring solution source tree".split())
 _HEDGES = {"not", "never", "dev", "bound", "interval", "around", "about", "unless"}
 _NOT_A_STOP = re.compile(
-    r"\b(?:do not|don't|never|try|switch|change|instead|continue|keep going|restart)\b"
+    r"\b(?:do not|don't|never|try|switch|change|instead|continue|keep going|restart|relative|normal|"
+    r"not a reason)\b|^(?!.*\bstop).*\b(?:warn|ask|revert|rethink)\b"
+)
+# What stands under these tells how things are, and not how they must be.
+_RECORD = (
+    r"(?<!the )\b(?:(?:current )?baseline|background|(?:previous|earlier|past) \w+|examples?|"
+    r"current (?:state|status|results?|scores?)|results so far)\W*$"
 )
 # In the line or heading that introduces a list, these change what its numbers mean.
 _QUALIFYING_LEAD = {
@@ -62,7 +68,7 @@ _QUALIFYING_LEAD = {
 _PARTS = re.compile(r";|,? or (?=[a-z\d$])")
 _ASIDES = re.compile(
     r"\b(?:stopping on|conditions?|rules?|stages?|steps?|clauses?) \d\b(?!\.\d)(?: (?:or|and) \d\b)*|"
-    r"^\[[ x]\] | ?\((?:currently|now|baseline|was)\b[^()]*\)|,? whichever comes first| or better\b"
+    r"^\[[ x]\] | ?\((?:currently|now|baseline|was)\b[^()<>]*\)|,? whichever comes first| or better\b"
 )
 _CONDITION = re.compile(r"\b(?:when|if|after|until|once|plateau\w*|saturat\w*|spiral)\b")
 _NOTHING = re.compile(
@@ -101,8 +107,12 @@ def read(sentence: Sentence) -> Reading:
         text = re.sub(
             r"^(?=hard-?cod|lookup|literal|data file|eval )(?!.*\b(?:is|are)\b)", "no ", text
         )
+    if re.fullmatch(stops.ONLY_AN_AMOUNT, text) and _may_hold_a_budget(sentence):
+        sentence = replace(sentence, section="budget")
     topic = _topic(sentence.section, text)
     phrases = [it for it in _PHRASES if it.applies(sentence.section, text)]
+    if not topic and (sentence.section == "anti_goals" or _is_a_record(sentence.lead)):
+        phrases = [it for it in phrases if it not in bar.COMPOSITE]
     for number, words in enumerate(_PARTS.split(text) if topic else [text]):
         part = _use_phrases(words.strip(), phrases, sentence.line)
         # Acceptance needs every clause of the bar, never one of them.
@@ -123,6 +133,12 @@ def read(sentence: Sentence) -> Reading:
 
 def says_nothing(sentence: Sentence) -> bool:
     return bool(_NOTHING.fullmatch(sentence.text.lower()))
+
+
+def _may_hold_a_budget(sentence: Sentence) -> bool:
+    if sentence.section in ("advice", "target"):
+        return not sentence.lead or bool(re.search("(?i)budget|resource|limit", sentence.lead))
+    return sentence.section == "constraints"
 
 
 def _use_phrases(words: str, phrases: list[Phrase], line: int) -> _Part:
@@ -164,7 +180,9 @@ def _is_in_doubt(part: _Part, text: str, sentence: Sentence, topic: str | None) 
         strange = part.words & _HEDGES if part.states("holdout.") else part.words - _FILLER
         if strange or any(map(part.states, _qualified_by(sentence.lead))):
             return True
-    if topic == "stop rule" and part.facts and _is_no_stop(part, text):
+        if text.startswith(("spent", "used")) or (sentence.listed and _is_a_record(sentence.lead)):
+            return True
+    if topic == "stop rule" and part.facts and _is_no_stop(part, text, sentence.lead):
         return True
     if topic != "stop rule" and _could_be_a_trials_time(part, text):
         return True
@@ -177,11 +195,19 @@ def _qualified_by(lead: str) -> list[str]:
     return [group for group, cue in _QUALIFYING_LEAD.items() if re.search(cue, words)]
 
 
-def _is_no_stop(part: _Part, text: str) -> bool:
+@lru_cache(maxsize=8)
+def _is_a_record(lead: str) -> bool:
+    return bool(re.search(_RECORD, lead.lower()))
+
+
+def _is_no_stop(part: _Part, text: str, lead: str) -> bool:
     """It orders something else, or gives a level at which to abort rather than to succeed."""
-    falls = any(fact.name == "minimise" and fact.value for fact in part.facts)
-    succeeds = re.search(r"\b(?:bar|target|holdout|reach\w*|loss|error)\b", text)
-    return bool(_NOT_A_STOP.search(part.rest)) or (falls and not succeeds)
+    ways = {fact.value for fact in part.facts if fact.name == "minimise"}
+    is_loss = re.search(rf"\b{bar.LOSS_METRIC}\b", text)
+    succeeds = re.search(r"\b(?:bar|target|reach\w*)\b|^(?!.*\bif\b).*\bholdout\b", text)
+    aborts = False in ways if is_loss else True in ways and not succeeds
+    is_denied = re.search(r"(?:\bnot|n't|\bnever) stop\b", lead.lower())
+    return bool(aborts or is_denied or _NOT_A_STOP.search(part.rest))
 
 
 def _could_be_a_trials_time(part: _Part, text: str) -> bool:
@@ -195,6 +221,8 @@ def _rule_is_left(part: _Part, sentence: Sentence, topic: str | None) -> bool:
     if part.facts or sentence.text.endswith(":") or sentence.is_heading:
         return False
     if sentence.listed and sentence.section in ("bar", "stop_conditions", "budget"):
+        return True
+    if sentence.section == "bar" and re.search(r"\b(?:probe gap|category) [<>]", part.rest):
         return True
     return topic == "stop rule" and bool(_CONDITION.search(part.rest))
 

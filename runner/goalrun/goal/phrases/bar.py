@@ -20,6 +20,7 @@ USUAL_METRIC = (
     r"(?:[\w@-]*[_-])?(?:composite|score|accuracy|acc|f1|auc|precision|recall|loss|error|rmse|mse|mae|"
     r"bpb|perplexity|bleu|reward|pass@\d+|top-\d+|match|rate)"
 )
+LOSS_METRIC = r"(?:[\w@-]*[_-])?(?:loss|error|rmse|mse|mae|bpb|perplexity)"
 
 _VALUE = rf"(?P<value>{NUMBER}%?)"
 _UNIT = r"(?:[x×](?!\w)| (?:points|pts)\b| ?(?P<unit>ms|ns|μs|[kmg]i?b|bytes|[a-z]+/s)\b)?"
@@ -31,6 +32,11 @@ _NOT_A_METRIC = (
 )
 _METRIC = rf"\b(?!(?:{_NOT_A_METRIC})\b)(?P<metric>[a-z][\w@-]*)(?: rate)?"
 _IN_ALL = r"(?:in total|in all|total|overall|ever)\b"
+# Not the runs of an average, the size of the split, or a rate that the solution must reach.
+_ALLOWED = (
+    r"(?<!mean of )(?<!average of )(?<!median of )(?<!best of )(?<!over )(?<!across )(?<!>= )"
+    rf"(?<!contains )(?!(?<=has )\d+ quer\w+\W*$)(?P<count>{COUNT})"
+)
 _THE_SCORE = r"(?:(?:the )?(?:composite|score|value|number|loss|error|metric)s? )?"
 
 
@@ -89,8 +95,8 @@ def _direction(comparatives: str, superlative: str, verb: str, minimise: bool) -
 
 HOLDOUT = [
     Phrase(
-        rf"(?P<count>{COUNT})(?: (?:holdout )?{CALLS})?(?: ?/ ?| (?:per|every|each|an?|in(?: any)?) )"
-        rf"(?:rolling )?(?P<amount>\d+(?:\.\d+)?)?[ -]?(?P<unit>{SPAN})",
+        rf"{_ALLOWED}(?: (?:holdout )?{CALLS})?(?: ?/ ?| (?:per|every|each|an?|in(?: any)?) )"
+        rf"(?:rolling )?(?P<amount>\d+(?:\.\d+)?)?[ -]?(?!s)(?P<unit>{SPAN})",
         _window,
         ("bar",),
         rf"{HOLDOUT_CUE}|\bacceptance\b|^holdout: (?:<= |max )?\d",
@@ -102,7 +108,7 @@ HOLDOUT = [
         HOLDOUT_CUE,
     ),
     Phrase(
-        rf"(?P<count>{COUNT}) (?:holdout )?{CALLS}(?: {_IN_ALL}|"
+        rf"{_ALLOWED} (?:holdout )?{CALLS}(?: {_IN_ALL}|"
         r"(?: is| are)?(?: allowed| only)?\W*$)",
         counted("holdout.total"),
         cue=HOLDOUT_CUE,

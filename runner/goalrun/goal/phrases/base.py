@@ -15,12 +15,15 @@ USED = "\ue000"  # stands where a phrase has been read
 BAR_CUE = (
     r"^(?:the |acceptance )?bar\b(?! chart)|\bbar(?::| is| of| at)|\bsuccess (?:criteri|means|is\b)|"
     r"\b(?:accept(?:ed)?|done) (?:when|if|at)\b|\bholdout\b.*[<>]|[<>].*\bholdout\b|\bprobe gap\b.*[<>]|"
-    r"\b(?:no|every|each) (?:\w+ )?category.*[<>]|\b(?:composite|score) [<>]|"
+    r"\b(?:no|every|each|worst) (?:\w+ )?category.*[<>]|\b(?:composite|score) [<>]|"
     r"^(?:goal|target|objective)(?: \S+)?: (?:\S+ ){0,2}(?:[<>]|[\d.]+%|0?\.\d)|"
     r"^(?:threshold|pass mark):|\buntil\b.*[<>]|"
     r"^(?:reach|achieve|get|hit)\b.*(?:[<>]|\d%|0\.\d)"
 )
-STOP_CUE = r"(?:^|: )(?:stop|halt|give up)(?: only)? (?:when|after|if|at|on|once)\b|^(?:saturation|patience):"
+STOP_CUE = (
+    r"(?:^|: )(?:stop|halt|terminate|give up)(?: only)? (?:when|after|if|at|on|once)\b|"
+    r"^(?:saturation|patience):"
+)
 BUDGET_CUE = (
     r"\bbudgets?(?::| is\b| of\b| <=)|^budget|(?:^|\bnot |n't |\bnever )spend\b|\bspend <=|"
     r"\bceiling(?::| is\b| of\b)|\b(?:time|cost|wall-clock) (?:limit|cap)\b|^timeout\b|"

@@ -22,8 +22,7 @@ ENTROPY = [
     Phrase(
         rf"\bcategory\b[^\d]* (?:zero|0) for (?P<count>{COUNT}) (?:consecutive )?{CYCLES}",
         counted("reread_after"),
-        ("forced_entropy",),
-        r"\bre-?read\b",
+        cue=r"\bre-?read|\bspec\b",
     ),
     Phrase(
         rf"\bevery (?P<count>{COUNT}) {CYCLES}",
@@ -31,7 +30,8 @@ ENTROPY = [
         cue=r"\bexplor|\bweakest\b|\btry (?:something|an?) (?:new|different)",
     ),
     Phrase(
-        rf"\b(?:move|gain|change|improvement)s? (?:of )?<=? (?P<least>{NUMBER}%?) (?:counts?|is)\b",
+        rf"\b(?:move|gain|change|improvement)s? (?:of )?<=? (?P<least>{NUMBER}%?) (?:counts?|is)\b"
+        r"(?! (?:still|worth|fine|welcome|kept)\b)",
         least_gain,
         ("forced_entropy", "stop_conditions"),
     ),
@@ -39,7 +39,8 @@ ENTROPY = [
         r"\bstall rule\b|\bstructural\b|\bsame-knob-harder is banned\b",
         flag("stall_rule"),
         # Not where it is turned off, or waits for more stalled cycles than the one that is enforced.
-        cue=rf"^(?!stall rule: (?:none|no|off|disabled)\W*$|.*\b[2-9] (?:\w+ )?{CYCLES})"
+        cue=rf"^(?!stall rule: (?:none|no|off|disabled)\W*$|.*\b(?:[2-9]|\d\d+) (?:\w+ )?{CYCLES}|"
+        r".*\b(?:avoid|no) structural)"
         r".*(?:\bstall|\bsame-knob|\b(?:not|no) (?:move|improve|gain))",
     ),
     Phrase(
@@ -61,7 +62,7 @@ CONSTRAINTS = [
         flag("no_network"),
     ),
     Phrase(
-        r"\b(?:must|should|has to|have to) be (?:fully )?deterministic\b(?! finite)|"
+        r"(?<!not )(?<!n't )\b(?:must|should|has to|have to) be (?:fully )?deterministic\b(?! finite)|"
         r"^(?:scoring|the score) is deterministic\b|"
         r"^determinism is (?:part of the spec|required|mandatory)\b(?::.*)?|"
         r"^(?:be )?deterministic(?: scoring| only|: (?:true|yes))?\W*$",
@@ -88,7 +89,8 @@ ANTI_GOALS = [
         counted("anti_goals.literals"),
     ),
     _demand(
-        rf"(?:{NO} (?:[a-z-]+ ){{0,2}}(?:lookup|literal) tables?\b|"
+        rf"(?:{NO} (?!modify|change|edit|remove|delete|touch)(?:[a-z-]+ ){{0,2}}"
+        r"(?:lookup|literal) tables?\b|"
         rf"\b(?:hard-?coded )?lookup tables?\b[^\d]*(?<! not) {_BANNED})(?!.*\d)",
         flag("usual.anti_goals.literals", USUAL_LITERALS),
     ),

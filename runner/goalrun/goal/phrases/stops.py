@@ -13,8 +13,14 @@ _IN_A_ROW = (
 )
 _GAIN = r"(?:gain|improvement|progress|move)s?"
 _LEAST = rf"(?P<least>{NUMBER}%?)"
-# A cap, or a list item that is nothing but an amount.
-_CAPPED = r"^(?:run |use |for )*(?:<=|max(?:imum)?\b|up to\b)|^\$?[\d.]+(?: \w+)?\.?$"
+_CAPPED = r"^(?:run |use |for )*(?:<=|max(?:imum)?\b|up to\b)"
+_NOT_A_LIMIT = r"(?:about|around|roughly|usually|typically|currently|takes(?! <=| <| up to))\b"
+# It is a budget, unless its heading gives it another subject. A few tokens would be for one reply.
+ONLY_AN_AMOUNT = (
+    r"(?:(?:total|api|max(?:imum)?|wall-clock|time|runtime|cost|up to|<=?):? )*"
+    rf"(?:\$ ?{NUMBER}|{NUMBER} ?(?:{SPAN}|{CYCLES}|{_TRIALS}|dollars|usd)|\d{{6,}} tokens)"
+    r"(?: (?:in )?total| overall| max(?:imum)?)?\W*"
+)
 
 
 def least_gain(match: re.Match[str]) -> Facts:
@@ -34,7 +40,7 @@ def _saturation(pattern: str) -> Phrase:
 def _budget(pattern: str, facts: Reader, cue: str = _CAPPED) -> Phrase:
     cues = f"{BUDGET_CUE}|{STOP_CUE}|{cue}"
     return Phrase(
-        rf"(?:^run (?:for )?)?(?:<= )?(?:{pattern})",
+        rf"(?:^run (?:for )?)?(?:<=? )?(?:{pattern})",
         facts,
         ("stop_conditions", "budget"),
         cues,
@@ -68,10 +74,14 @@ TRENDS = [
     ),
 ]
 TIME_LIMITS = [
-    _time_limit(rf"(?:<= )?{_DURATION}(?: ?/ ?| (?:per|for each|each|a|for a) ){_JOB}\b"),
     _time_limit(
-        rf"(?:\b(?:each|every|a|per)[ -]{_JOB}:? (?:[a-z]+ ){{0,6}}|"
+        rf"(?:<= )?(?<!about )(?<!around )(?<!takes ){_DURATION}"
+        rf"(?: ?/ ?| (?:per|for each|each|a|for a) ){_JOB}\b"
+    ),
+    _time_limit(
+        rf"(?:\b(?:each|every|a|per)[ -]{_JOB}:? (?:(?!{_NOT_A_LIMIT})[a-z]+ ){{0,6}}|"
         rf"^(?:trial|experiment) (?:time )?(?:limit|timeout|budget): |^timeout: )(?:<=? )?{_DURATION}"
+        r"(?! (?:in )?total| overall)"
     ),
 ]
 BUDGETS = [
@@ -89,7 +99,7 @@ BUDGETS = [
     _budget(
         _DURATION,
         lambda m: {"budget.hours": hours(m["amount"], m["unit"])},
-        r"^run for\b|^[\d.]+ \w+\.?$",
+        r"^run for\b",
     ),
 ]
 REFERENCES = [
