@@ -4,11 +4,9 @@ import re
 from typing import Any
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?) ?%?"
-_NAMED = re.compile(
-    r"(?P<marked>METRIC +)?(?P<name>[a-z_][\w@/.()-]{0,60}(?: [\w@/.()-]{1,30}){0,3})"
-    rf" *[:=]\s*(?P<value>{_NUMBER})",
-    re.IGNORECASE,
-)
+_NAME = r"(?P<marked>METRIC +)?(?P<name>[a-z_][\w@/.()-]{0,60}(?: [\w@/.()-]{1,30}){0,3}) *[:=]"
+_NAMED = re.compile(rf"{_NAME}\s*(?P<value>{_NUMBER})", re.IGNORECASE)
+_NEARLY_NAMED = re.compile(rf"{_NAME}\s*[\w.]*\(?[-+]?\.?\d", re.IGNORECASE)  # such as 8/10
 _TEST_SUMMARY = re.compile(
     r"=* ?(?:\d{1,9} (?:tests? )?(?:x?passed|x?failed|errors?|skipped|deselected|warnings?)[,;.]? ?){1,9}"
     r"(?:in [\d.]{1,12}s(?: \([\d:]{1,12}\))?)?(?: =*)?"
@@ -16,6 +14,7 @@ _TEST_SUMMARY = re.compile(
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _USUAL_NAMES = ("composite", "combinedscore", "finalscore", "score")
 _LONGEST_LINE = 300
+_UNREAD = "printed a name with more than a plain number after it; print the score as `score: 0.8`"
 
 
 class AmbiguousScoreError(Exception):
@@ -38,6 +37,10 @@ def plain_line(
     stated = _key(metric) if metric and _key(metric) not in _USUAL_NAMES else None
     known = {_key(name) for name, _ in pairs}
     if not (key := next((it for it in (stated, *_USUAL_NAMES) if it in known), None)):
+        short = (it for it in lines if len(it) < _LONGEST_LINE and not _NAMED.fullmatch(it))
+        unread = {_key(it["name"]) for line in short if (it := _NEARLY_NAMED.match(line))}
+        if unread & {stated, *_USUAL_NAMES}:
+            raise AmbiguousScoreError(_UNREAD)
         if not marked and (summaries := list(filter(_TEST_SUMMARY.fullmatch, lines))):
             return _tests_passed(summaries)
         if is_bare and not marked:
@@ -49,6 +52,8 @@ def plain_line(
             raise AmbiguousScoreError(
                 f"printed named numbers, and {which}; name the score with `metric:`"
             )
+        if unread and not marked:
+            raise AmbiguousScoreError(f"{_UNREAD}, or name the score with `metric:`")
         (key,) = printed
     chosen = [it for it in marked if _key(it[0]) == key] or [
         it for it in pairs if _key(it[0]) == key
