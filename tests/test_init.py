@@ -72,6 +72,15 @@ def test_a_repository_with_tests_reaches_a_kept_cycle(sandbox, repository):
     assert "tests/test_more.py was added" in repository.error(3, "cycle")
 
 
+def test_a_skipped_file_is_no_pass_and_a_fixture_that_cannot_cross_is_named(repository):
+    repository.write(
+        "tests/test_more.py",
+        "import pytest\npytest.importorskip('absent')\ndef test_a(capsys): pass",
+    )
+    assert "use capsys" in "".join(repository.ok("init")["notes"])
+    assert repository.ok("score")["composite"] == 2 / 5
+
+
 def test_tests_that_need_objects_say_so_and_run_without_the_wall(repository):
     repository.write("src/texts/stack.py", "class Stack(list): pass")
     repository.write(

@@ -148,3 +148,18 @@ def test_init_overwrites_nothing(ledger):
     assert "already has" in ledger.error(2, "init", "--template", "ledger")
     assert not (ledger.root / "harness").exists()
     assert "ledger" in ledger.error(2, "init", "elsewhere")
+
+
+def test_threads_that_ask_together_each_get_their_own_answer(calls_project):
+    calls_project.edit("import sys\nfor line in sys.stdin: print(int(line) * 2, flush=True)")
+    calls_project.write(
+        "harness/grade.py",
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        def score(solution):
+            right = ThreadPoolExecutor(4).map(lambda x: int(solution.ask(str(x))) == 2 * x, range(200))
+            return {"composite": sum(right)}
+        """,
+    )
+    assert calls_project.goal(serve="python3 solution/law.py").ok("score")["composite"] == 200

@@ -218,6 +218,8 @@ def _renumber(rows, into):
         lambda rows, into: rows.reverse(),
         lambda rows, into: into["array"].fill(2),
         _renumber,
+        lambda rows, into: [[0]] * 2,
+        lambda rows, into: [it.append(1) for it in rows],
     ],
 )
 def test_a_watched_call_shares_and_changes_just_what_a_plain_one_does(function):
@@ -225,15 +227,16 @@ def test_a_watched_call_shares_and_changes_just_what_a_plain_one_does(function):
         return wire.receive(io.BytesIO(wire.encode(value)))
 
     def through_the_wall(*arguments):
-        watch = sharing.Watch(theirs := crossed(arguments))
-        result = function(*theirs)
-        return sharing.carry_over(arguments, *crossed((result, *watch.report(result))))
+        parts = sharing.Parts()
+        watch = sharing.Watch(*crossed((arguments, parts.links_in(arguments))))
+        return parts.carry_over(*crossed(watch.report(function(*watch.arguments))))
 
     def seen_after(call):
-        first, last, array = [1], [2], np.zeros(2)
-        result = call(rows := [first, last], into := {"array": array})
-        for part in (first, last, rows):
-            part.append("later")
+        first, last, array = [1], [1], np.zeros(2)
+        result = call(rows := [first, first, last], into := {"array": array})
+        for at, part in enumerate([first, last, rows, result[0] if type(result) is list else None]):
+            if part is not None:
+                part.append(f"later {at}")
         return repr((result, rows, first, last, into, array))
 
     assert seen_after(through_the_wall) == seen_after(function)

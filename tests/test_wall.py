@@ -182,6 +182,56 @@ def test_time_is_taken_outside_the_solutions_sandbox(sandbox, calls_project):
     assert calls_project.ok("score")["composite"] > 0.5
 
 
+def test_a_scorers_forks_get_their_own_answers_and_errors_arrive_as_raised(calls_project):
+    calls_project.write(
+        "harness/grade.py",
+        """
+        import multiprocessing
+
+        def is_right(x):
+            return SOLUTION.square(x) == x * x + 5
+
+        def score(solution):
+            global SOLUTION
+            SOLUTION, solution.EXTRA, said = solution, 5, []
+            for call in (solution.look_up, solution.decode):
+                try:
+                    call()
+                except (KeyError, ValueError) as error:
+                    said.append(error.args[0][:4])
+            assert said == ["name", "'utf"], said
+            with multiprocessing.get_context("fork").Pool(3) as pool:
+                return {"composite": sum(pool.map(is_right, range(200), 1))}
+        """,
+    )
+    failing = "EXTRA = 0\nlook_up = lambda: {}['name']\ndecode = bytes([255]).decode"
+    calls_project.edit(calls_solution("x * x + EXTRA", failing))
+    assert calls_project.ok("score")["composite"] == 200
+
+
+def test_a_late_answer_is_never_taken_for_the_next_calls(calls_project):
+    calls_project.write(
+        "harness/grade.py",
+        """
+        import signal
+
+        def score(solution):
+            square = solution.square
+            signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+            try:
+                signal.alarm(1)
+                square(2)
+            except ZeroDivisionError:
+                pass
+            signal.alarm(0)
+            return {"composite": square(3)}
+        """,
+    )
+    assert calls_project.ok("score")["composite"] == 6
+    calls_project.edit(calls_solution("time.sleep(1.5) or x + x", "import time"))
+    assert "gave up on a call" in calls_project.error(1, "score")
+
+
 def test_a_file_left_by_one_run_is_gone_for_the_next(sandbox, project):
     # The baseline and this edit share a warm sandbox, as do the edit and its second run.
     leave = "open('/tmp/note', 'w'); open('/dev/shm/note', 'w'); open('out/note', 'w')"

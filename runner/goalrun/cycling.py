@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 NOBODY_PROPOSES = (
     "The solution is unchanged and nothing else can propose. Edit it, name a --model or an --agent, or "
-    "mark Python functions with # EVOLVE-BLOCK-START and # EVOLVE-BLOCK-END."
+    "put a Python `def` between # EVOLVE-BLOCK-START and # EVOLVE-BLOCK-END."
 )
 
 

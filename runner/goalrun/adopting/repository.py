@@ -23,6 +23,9 @@ _USUAL_SOLUTIONS = ("solution", "src", "lib", "train.py", "main.py")
 _NOT_SOLUTIONS = re.compile(
     r"tests?|test_.*|.*_test\.py|conftest\.py|setup\.py|noxfile\.py|harness|eval|docs?|examples?"
 )
+_SHARING = re.compile(
+    rb"\b(?:tmp_path|tmpdir|capsys|capfd|caplog|monkeypatch|mock|pytest\.warns)\b"
+)
 _USUAL_TESTS = ("tests", "test")
 _TEST_SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 
@@ -208,6 +211,14 @@ def _by_tests(draft: Draft, wishes: Wishes, shared: Sequence[str]) -> list[str]:
         )
     if not wishes.no_wall:
         _use_stand_ins(draft, "Give --run and --score")
+        sources = (
+            it for at in tests for it in (root / at, *(root / at).rglob("*.py")) if it.is_file()
+        )
+        if sharing := {it.decode() for at in sources for it in _SHARING.findall(at.read_bytes())}:
+            draft.notes.append(
+                f"The tests use {some(sorted(sharing))}, which the solution cannot share from its own "
+                "sandbox. If it must, add `wall: false` to goal.md's front matter."
+            )
     draft.front["score"] = shlex.join(["python3", "harness/score_tests.py", solution, *tests])
     draft.front["packages"] = {"scorer": ["pytest"]}
     draft.add_harness("score_tests.py", "score_tests.py")

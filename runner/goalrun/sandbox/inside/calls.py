@@ -8,11 +8,14 @@ import contextlib
 import functools
 import importlib.util
 import json
+import mmap
 import os
+import signal
 import socket
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any, BinaryIO, NoReturn
 
@@ -24,6 +27,8 @@ SOLUTION_AT_FAULT = 86
 
 class SolutionError(Exception):
     """The solution raised. A scorer may catch this and mark the case as failed."""
+
+    report = ""  # the solution's traceback
 
 
 _prepared: dict[str, tuple[ModuleType, list[str], CodeType | None]] = {}
@@ -67,6 +72,20 @@ def describe(error: BaseException) -> str:
     return "".join(report.format())
 
 
+def message_of(error: Exception) -> str:
+    """What, as its one argument, would give a like error. str() puts quotes round a KeyError's."""
+    is_plain = isinstance(error, KeyError) and list(map(type, error.args)) == [str]
+    return str(error.args[0] if is_plain else error)[:4000]
+
+
+def built_in_error(name: str) -> type[Exception] | None:
+    """One that can be raised in the scorer with only a message."""
+    kind = UnicodeError if name.startswith("Unicode") else getattr(builtins, name, None)
+    # StopIteration would quietly end a scorer's map() and so drop the remaining cases.
+    is_usable = not name.startswith(("Stop", "ExceptionGroup"))
+    return kind if is_usable and isinstance(kind, type) and issubclass(kind, Exception) else None
+
+
 def _reader(channel: socket.socket) -> BinaryIO:
     return open(channel.fileno(), "rb", closefd=False)  # makefile() is Python, and far dearer
 
@@ -84,6 +103,8 @@ def answer_calls(path: str, channel: socket.socket) -> None:
 def _answer(module: ModuleType, name: str, how: str, args: Any, named: Any) -> bytes:
     reply: tuple[str, Any]
     try:
+        if how == "set":
+            setattr(module, name, args)
         member = getattr(module, name)
         if how == "call":
             reply = ("value", member(*args, **named))
@@ -93,22 +114,55 @@ def _answer(module: ModuleType, name: str, how: str, args: Any, named: Any) -> b
             reply = ("function", None) if callable(member) else ("value", member)
     except Exception as error:
         kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
-        reply = ("raised", (kind.__name__, describe(error)[-4000:]))
+        reply = ("raised", (kind.__name__, message_of(error), describe(error)[-4000:]))
     try:
         return wire.encode(reply)
     except wire.WireError as error:
-        return wire.encode(("raised", ("TypeError", f"{name}: {error}")))
+        return wire.encode(("raised", ("TypeError", said := f"{name}: {error}", said)))
 
 
 @functools.cache
 def _error_type(name: str) -> type[SolutionError]:
     """Also the built-in type, so that a scorer's `except ValueError` works as it would unwalled."""
-    kind = getattr(builtins, name, None)
-    # StopIteration would quietly end a scorer's map() and so drop the remaining cases.
-    excluded = ("Stop", "Unicode", "ExceptionGroup")
-    if isinstance(kind, type) and issubclass(kind, Exception) and not name.startswith(excluded):
-        return type(name, (SolutionError, kind), {})
-    return SolutionError
+    kind = built_in_error(name)
+    return type(name, (SolutionError, kind), {}) if kind else SolutionError
+
+
+class AbandonedError(Exception):
+    pass
+
+
+class Turn:
+    """One exchange at a time among the scorer's threads and forks, or they get each other's answers."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._threads = channel, _thread.allocate_lock()
+        self._is_unanswered: bytearray | mmap.mmap = bytearray(1)
+        self._has_forked = False
+        done = self._threads.release
+        os.register_at_fork(before=self._before_fork, after_in_parent=done, after_in_child=done)
+
+    def _before_fork(self) -> None:
+        self._threads.acquire()
+        if not self._has_forked:
+            shared = mmap.mmap(-1, 1)
+            shared[0] = self._is_unanswered[0]
+            self._is_unanswered, self._has_forked = shared, True
+
+    def take(self, exchange: Callable[[], Any]) -> Any:
+        with self._threads:
+            try:
+                if self._has_forked:
+                    os.lockf(self._channel.fileno(), os.F_LOCK, 0)
+                if self._is_unanswered[0]:  # an alarm or a kill came first, and the answer may yet
+                    raise AbandonedError("the scorer gave up on a call, which cannot be stopped")
+                self._is_unanswered[0] = True
+                answer = exchange()
+                self._is_unanswered[0] = False
+                return answer
+            finally:
+                if self._has_forked:
+                    os.lockf(self._channel.fileno(), os.F_ULOCK, 0)
 
 
 class _Caller:
@@ -118,27 +172,31 @@ class _Caller:
         self._channel = channel
         self._incoming = _reader(channel)
         self._result_fd = result_fd
-        self._turn = _thread.allocate_lock()
+        self._turn, self._pid = Turn(channel), os.getpid()
         self._exchange(b"")
 
     def ask(self, name: str, how: str, args: Any = None, named: Any = None) -> tuple[str, Any]:
         kind, value = self._exchange(wire.encode((name, how, args, named)))
         if kind == "raised":
-            if not (type(value) is tuple and list(map(type, value)) == [str, str]):
+            if not (type(value) is tuple and list(map(type, value)) == [str, str, str]):
                 self.blame("it sent a malformed reply")
-            raise _error_type(value[0])(value[1])
+            error = _error_type(value[0])(value[1])
+            error.report = value[2]
+            raise error
         if how == "map" and not (type(value) is list and len(value) == min(map(len, args))):
             self.blame("it did not answer every call")
         return kind, value
 
     def _exchange(self, request: bytes) -> tuple[str, Any]:
+        def exchange() -> Any:
+            self._channel.sendall(request)
+            return wire.receive(self._incoming)
+
         try:
-            with self._turn:
-                self._channel.sendall(request)
-                reply = wire.receive(self._incoming)
+            reply = self._turn.take(exchange)
         except (EOFError, ConnectionError):
             self.blame("it exited before the scorer had finished")
-        except wire.WireError as error:
+        except (wire.WireError, AbandonedError) as error:
             self.blame(str(error))
         if not (type(reply) is tuple and len(reply) == 2 and type(reply[0]) is str):
             self.blame("it sent a malformed reply")
@@ -147,6 +205,8 @@ class _Caller:
     def blame(self, reason: str) -> NoReturn:
         """Ends the scorer outright, so that no `except` can turn a dead solution into a score."""
         os.write(self._result_fd, reason[-4000:].encode(errors="replace"))
+        if os.getpid() != self._pid:
+            os.kill(self._pid, signal.SIGKILL)
         os._exit(SOLUTION_AT_FAULT)
 
 
@@ -168,7 +228,11 @@ class RemoteModule:
     """Stands for the solution's module in the scorer's sandbox."""
 
     def __init__(self, caller: _Caller) -> None:
-        self.__caller = caller
+        vars(self)["_RemoteModule__caller"] = caller
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.__caller.ask(name, "set", value)
+        vars(self).pop(name, None)
 
     def __getattr__(self, name: str) -> Any:
         kind, value = self.__caller.ask(name, "get")
@@ -187,7 +251,7 @@ def score(path: str, function: str, solution: object) -> None:
         try:
             line = scorer(RemoteModule(caller))
         except SolutionError as error:
-            caller.blame(f"it raised an exception\n{error.args[0]}")
+            caller.blame(f"it raised an exception\n{error.report}")
     else:
         line = scorer(load_module(solution) if isinstance(solution, str) else solution)
     with open(result_fd, "wb") as result:

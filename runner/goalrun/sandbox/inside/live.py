@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from .calls import SOLUTION_AT_FAULT
+from .calls import SOLUTION_AT_FAULT, Turn
 
 Spawn = Callable[[Callable[[], None]], int]  # forks, runs the function there, returns the pid
 
@@ -25,15 +25,21 @@ class RunningSolution:
     def __init__(self, channel: socket.socket, port: int | None) -> None:
         self.port = port
         self.url = f"http://127.0.0.1:{port}" if port else None
+        self._turn = Turn(channel)
         if not port:
             self.stdin = channel.makefile("w", 1, encoding="utf-8")
             self.stdout = channel.makefile("r", encoding="utf-8", errors="replace")
 
     def ask(self, line: str) -> str:
         """Sends one line, and returns the line that answers it."""
-        self.stdin.write(line + "\n")
-        self.stdin.flush()
-        if not (answer := self.stdout.readline()):
+
+        def exchange() -> str:
+            self.stdin.write(line + "\n")
+            self.stdin.flush()
+            return self.stdout.readline()
+
+        answer: str = self._turn.take(exchange)
+        if not answer:
             raise EOFError("the solution exited before it answered")
         return answer.rstrip("\r\n")
 

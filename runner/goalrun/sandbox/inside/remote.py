@@ -70,7 +70,10 @@ def _module(path: str, name: str, _load: int) -> ModuleType:
 
 def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named: Any) -> bytes:
     reply: tuple[str, Any]
-    watch = sharing.Watch((args, named)) if how == "call and compare" else None
+    watch = None
+    if how == "call and compare":  # which sends both kinds of argument, and then their links
+        watch = sharing.Watch(args, named)
+        args, named = watch.arguments
     try:
         loaded = _module(*module)
         if how == "load":
@@ -95,12 +98,12 @@ def _answer(module: tuple[str, str, int], name: str, how: str, args: Any, named:
     except Exception as error:
         reply = (
             "raised",
-            (_lineage(type(error)), str(error)[:4000], calls.describe(error)[-4000:]),
+            (_lineage(type(error)), calls.message_of(error), calls.describe(error)[-4000:]),
         )
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     try:
-        return wire.encode(("watched", (*reply, *watch.report(reply[1]))) if watch else reply)
+        return wire.encode(("watched", watch.report(reply)) if watch else reply)
     except wire.WireError as error:
         return wire.encode(("class", None) if how == "offer" else ("stuck", str(error)))
 

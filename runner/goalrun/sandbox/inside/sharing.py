@@ -1,16 +1,19 @@
-"""Which parts of a call's arguments were changed, or are shared with its result.
+"""Which lists, dicts, sets and arrays of a call are one and the same, and which it has changed.
 
-Both sides number the parts in the same way, so only plain data and those numbers cross.
+Both sides number those parts as they meet them, so only plain data and the numbers cross. A value's
+links are its number if it has been met before, or else its items' links by position.
 """
 
 from __future__ import annotations
 
-import io
+import copy
+import operator
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from . import wire
+
+_SCALARS = (int, float, str)
 
 
 def _items_of(value: Any) -> Any:
@@ -19,67 +22,77 @@ def _items_of(value: Any) -> Any:
     return value if isinstance(value, (list, tuple)) else ()
 
 
-def parts_of(value: Any) -> Iterator[Any]:
-    """Everything in it that can be changed in place."""
+def _is_part(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
-    if isinstance(value, (list, dict, set)) or (numpy and isinstance(value, numpy.ndarray)):
-        yield value
-    for item in _items_of(value):
-        if type(item) not in (int, float, str):
-            yield from parts_of(item)
+    return isinstance(value, (list, dict, set, *([numpy.ndarray] if numpy else ())))
+
+
+class Parts:
+    def __init__(self) -> None:
+        self.met: list[Any] = []
+        self._numbers: dict[int, int] = {}
+
+    def links_in(self, value: Any) -> Any:
+        """For a value that is to be sent."""
+        if id(value) in self._numbers:
+            return self._numbers[id(value)]
+        self._meet(value)
+        items = (it for it in enumerate(_items_of(value)) if type(it[1]) not in _SCALARS)
+        return {at: links for at, item in items if (links := self.links_in(item)) != {}}
+
+    def linked(self, value: Any, links: Any) -> Any:
+        """A value that has been received, with its parts shared as they were."""
+        if type(links) is int:
+            return self.met[links]
+        self._meet(value)
+        items = [
+            item if type(item) in _SCALARS else self.linked(item, links.get(at, {}))
+            for at, item in enumerate(_items_of(value))
+        ]
+        if isinstance(value, tuple):
+            return tuple(items)
+        if isinstance(value, dict):
+            value.update(zip(list(value), items))
+        elif items:
+            value[:] = items
+        return value
+
+    def carry_over(self, report: Any, links: Any) -> Any:
+        """The scorer's side: changes the arguments, and returns the reply. Its input is untrusted."""
+        reply, changes = self.linked(report, links)
+        for number, contents in changes:
+            if isinstance(part := self.met[number], (dict, set)):
+                part.clear()
+                part.update(contents)
+            else:
+                part[slice(None) if isinstance(part, list) else ...] = contents
+        return reply
+
+    def _meet(self, value: Any) -> None:
+        if _is_part(value):
+            self._numbers[id(value)] = len(self.met)
+            self.met.append(value)
 
 
 class Watch:
     """The solution's side, from before a call."""
 
-    def __init__(self, arguments: Any) -> None:
-        self._arguments, self._before = arguments, wire.encode(arguments)
-        self._parts = list(parts_of(arguments))
-        self._numbers = {id(part): number for number, part in enumerate(self._parts)}
+    def __init__(self, arguments: Any, links: Any) -> None:
+        self._parts = Parts()
+        self.arguments = self._parts.linked(arguments, links)
+        self._before = list(map(copy.copy, self._parts.met))
 
-    def report(self, result: Any) -> tuple[Any, dict[int, Any]]:
-        """The links in the result, and each changed part with its own. Raises WireError."""
-        changes = {}
-        if wire.encode(self._arguments) != self._before:
-            originals = parts_of(wire.receive(io.BytesIO(self._before)))
-            for number, (part, original) in enumerate(zip(self._parts, originals)):
-                if wire.encode(part) != wire.encode(original):
-                    changes[number] = part, self._links_in(part)
-        wire.encode(result)  # which refuses one that holds itself
-        return self._numbers.get(id(result), self._links_in(result)), changes
-
-    def _links_in(self, value: Any) -> dict[int, Any]:
-        """By position: a part's number, or the links further down."""
-        links: dict[int, Any] = {}
-        for position, item in enumerate(_items_of(value)):
-            if id(item) in self._numbers:
-                links[position] = self._numbers[id(item)]
-            elif deeper := self._links_in(item):
-                links[position] = deeper
-        return links
+    def report(self, reply: Any) -> tuple[Any, Any]:
+        """What `carry_over` takes. Raises WireError."""
+        pairs = enumerate(zip(self._parts.met, self._before))
+        changes = tuple((at, copy.copy(now)) for at, (now, then) in pairs if _differs(now, then))
+        wire.encode((reply, changes))  # which refuses what is too deep to be walked
+        return (reply, changes), self._parts.links_in((reply, changes))
 
 
-def carry_over(arguments: Any, result: Any, links: Any, changes: Any) -> Any:
-    """The scorer's side. All but `arguments` is untrusted. Returns the result with its links."""
-    parts = list(parts_of(arguments))
-    for number, (contents, inner) in changes.items():
-        part, contents = parts[number], _linked(contents, inner, parts)
-        if isinstance(part, (dict, set)):
-            part.clear()
-            part.update(contents)
-        elif isinstance(part, list):
-            part[:] = contents
-        elif part.flags.writeable:
-            part[...] = contents
-    return _linked(result, links, parts)
-
-
-def _linked(value: Any, links: Any, parts: list[Any]) -> Any:
-    if type(links) is int:
-        return parts[links]
-    if not links:
-        return value
-    items = list(_items_of(value))
-    for position, deeper in links.items():
-        items[position] = _linked(items[position], deeper, parts)
-    return dict(zip(value, items)) if isinstance(value, dict) else type(value)(items)
+def _differs(now: Any, then: Any) -> bool:
+    if isinstance(now, dict):
+        return _differs([*now, *now.values()], [*then, *then.values()])
+    if isinstance(now, list):
+        return len(now) != len(then) or any(map(operator.is_not, now, then))
+    return bool(now != then) if isinstance(now, set) else wire.encode(now) != wire.encode(then)

@@ -6,7 +6,6 @@ in the harness can hide it.
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import functools
 import itertools
@@ -18,7 +17,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import sharing, wire
-from .calls import SOLUTION_AT_FAULT
+from .calls import SOLUTION_AT_FAULT, built_in_error
 from .live import Spawn
 
 NOTES = "/tmp/.goalrun"
@@ -117,13 +116,29 @@ def _ask(
     global _line
     if not _line or _line.pid != os.getpid():
         _line = _Line()
-    kind, value = _line.exchange((module, name, how, args, named))
-    if kind == "watched" and how == "call and compare":
+    if how == "call and compare":
+        return _call_and_compare(_line, module, name, (args, named))
+    return _checked(name, *_line.exchange((module, name, how, args, named)))
+
+
+def _call_and_compare(
+    line: _Line, module: tuple[str, str, int], name: str, arguments: Any
+) -> tuple[Any, Any]:
+    parts = sharing.Parts()
+    try:
+        links = parts.links_in(arguments)
+    except RecursionError:
+        links = {}  # sending it says why
+    kind, value = line.exchange((module, name, "call and compare", arguments, links))
+    if kind == "watched":
         try:
-            kind, value, links, changes = value
-            value = sharing.carry_over((args, named), value, links, changes)
+            kind, value = parts.carry_over(*value)
         except (TypeError, ValueError, LookupError, AttributeError):
             _give_up(f"{name} changed an argument in a way that cannot be copied. {CANNOT_CROSS}")
+    return _checked(name, kind, value)
+
+
+def _checked(name: str, kind: Any, value: Any) -> tuple[Any, Any]:
     if kind == "stuck":
         _give_up(f"{name}: {value}. {CANNOT_CROSS}")
     if kind == "raised":
@@ -140,14 +155,7 @@ def _error_type(lineage: tuple[str, ...]) -> type[Exception]:
     if lineage[1:]:
         name = lineage[0] if lineage[0].isidentifier() else "SolutionError"
         return type(name, (_error_type(lineage[1:]),), {})
-    kind = getattr(builtins, "".join(lineage), None)
-    # StopIteration would quietly end a harness's map(), and so drop the remaining cases.
-    is_usable = not "".join(lineage).startswith(("Stop", "Unicode", "ExceptionGroup"))
-    return (
-        kind
-        if is_usable and isinstance(kind, type) and issubclass(kind, Exception)
-        else RuntimeError
-    )
+    return built_in_error("".join(lineage)) or RuntimeError
 
 
 class _Function:

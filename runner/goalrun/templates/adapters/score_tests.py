@@ -19,11 +19,13 @@ NEW_MODULES = "Tests see a new module only after `goalrun epoch --from-working -
 
 class Recorder:
     def __init__(self):
-        self.passed, self.why, self.broken = {}, {}, []
+        self.passed, self.why, self.broken, self.skipped = {}, {}, [], []
 
     def pytest_collectreport(self, report):
         if report.failed:
             self.broken.append(report.nodeid)
+        elif report.skipped:  # a whole file, whose tests were never collected
+            self.skipped.append(report.nodeid[-180:])
 
     def pytest_collection_finish(self, session):
         # A test's name may hold its expected value.
@@ -34,7 +36,8 @@ class Recorder:
             self.names[item.nodeid] = function[-180:] + f" #{seen[function]}" * (
                 function != item.nodeid
             )
-        self.passed = dict.fromkeys(self.names.values())
+        self.passed = dict.fromkeys([*self.names.values(), *self.skipped])
+        self.why |= dict.fromkeys(self.skipped, "the file was skipped")
 
     def pytest_runtest_makereport(self, item, call):
         name = self.names[item.nodeid]
