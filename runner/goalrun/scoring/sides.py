@@ -1,10 +1,11 @@
 """The sandboxes on the two sides of a wall: what each is shown, and keeping them warm."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
+from goalrun.background import in_background
 from goalrun.goal.model import Goal
 from goalrun.sandbox.base import (
     MAX_STDOUT,
@@ -132,8 +133,10 @@ class Sides:
             starts = {role: starters.submit(self._engine.start, it) for role, it in layouts.items()}
         self._sandboxes |= {role: it.result() for role, it in starts.items() if not it.exception()}
         try:
-            for sandbox in reversed([start.result() for start in starts.values()]):
-                sandbox.wait_until_ready()
+            # Each waits for the other, so one that has died must be heard first.
+            started = [start.result() for start in starts.values()]
+            for ready in as_completed(in_background(it.wait_until_ready) for it in started):
+                ready.result()
         except BaseException:
             self.close()
             raise
