@@ -68,13 +68,11 @@ def disk():
         )
         grown = megabytes(root) - empty
         assert not (root / ".goalrun/mlflow.failed").exists()
-        targets.at_most(
-            f"disk for 1,000 trials, beyond {empty:.1f} MB at the start, MB", [grown], 2.5
-        )
+        return grown
 
 
 os.environ["GOALRUN_SANDBOX"], targets = "docker", Targets()
 quick_commands()
 by_hand()
-disk()
+targets.at_most("disk for 1,000 trials, MB", [disk() for _ in range(REPEATS)], 2.5)
 targets.exit()
