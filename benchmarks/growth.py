@@ -62,6 +62,7 @@ def costs_of(kind, shape):
 
 
 os.environ["GOALRUN_MLFLOW"] = "false"
+gc.set_threshold(20_000)  # as the command does
 missed = []
 print(f"{'ms of CPU (* refused)':48}{'usual':>9}{'10x':>10}{'100x':>10}{'growth':>9}")
 for kind in KINDS:
