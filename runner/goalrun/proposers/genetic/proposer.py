@@ -116,12 +116,9 @@ def _edited(
     place = random.randrange(len(sites))
     site, theirs = sites[place], sites_of(plan.mate) if plan.mate else []
     # The author's own terms stay at hand, even after a simpler tie has dropped them.
-    known, originals = set(site.variables), sites_of(baseline)
-    nearby = originals[: max(place + 1, _NEARBY_SITES)][-_NEARBY_SITES:]
-    given = (it for old in nearby for it in old.terms if names_in(it) <= known)
-    parts = Parts(
-        site, (*given, *site.terms), theirs[place % len(theirs)] if theirs else None, random
-    )
+    nearby = sites_of(baseline)[: max(place + 1, _NEARBY_SITES)][-_NEARBY_SITES:]
+    terms = [it for source in (*nearby, site) for it in source.terms_of(site.variables)]
+    parts = Parts(site, terms, theirs[place % len(theirs)] if theirs else None, random)
     if operator.fine and _lacks_variables(site, random):
         operator = POWERS  # the plainest way for a variable to matter comes first
     points, size = site.points, size_of(site.expression)

@@ -57,11 +57,10 @@ class Site:
         """Those that have a value there."""
         return self.scope.variables_at(self.line)
 
-    @cached_property
-    def terms(self) -> tuple[ast.expr, ...]:
-        """Small sums that the function already makes of them."""
-        known = set(self.variables)
-        return tuple(it for it, uses in self.scope.terms if uses <= known)
+    def terms_of(self, names: Iterable[str]) -> list[ast.expr]:
+        """Small sums that the function already makes of those, if they have a value there."""
+        known = set(self.variables).intersection(names)
+        return [it for it, uses in self.scope.terms if uses <= known]
 
     @cached_property
     def points(self) -> list[ast.expr]:
