@@ -29,7 +29,7 @@ KEPT = [
     "campaign/[!.]*",
     "campaign/[!.]*/**/*",
     "campaign/.goalrun-id",
-    "campaign/.goalrun/*.jsonl",
+    "campaign/.goalrun/*.json*",
 ]
 KEPT += ["vault/format", "vault/ledger.json", "vault/*.sqlite", "vault/campaigns/**/*"]
 KEPT += ["bundle.zip", "answers.json"]
