@@ -15,6 +15,7 @@ from support.project import files_solution
         ("epochs: 3\nseconds: 9\n-1e-3", None, -0.001),
         ("Running 12 cases\r\nAccuracy: 93.5%\r\nDone\r\n", None, 0.935),
         ("\ufeffscore=4", None, 4),
+        ("Model: resnet18\nTime: 3.2s\nTests: 5 run\naccuracy: 0.91", None, 0.91),
         ("E  assert '9 passed'\n=== 1 failed, 3 passed in 0.12s ===", None, 3),
         ("val_loss:     1.234\nseconds: 300.1\n", "val_loss", 1.234),
         ("\x1b[32mMacro F1: .5\x1b[0m\nMacro F1: 0.50", "macro-f1", 0.5),

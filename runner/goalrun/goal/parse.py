@@ -36,13 +36,17 @@ _WANTS_LESS = re.compile(
     r"(?<!while )(?<!not )\bminimi[sz]|\bas (?:low|small|fast) as\b|"
     r"^(?:goal: )?(?:reduce|lower|decrease)\b(?! is)|\b(?:lower|fewer|less)\b.{0,12}\bbetter|"
     r"(?:^|\blowest (?:\S+ )?)\S*(?:loss|error|bpb|rmse|mse|mae|latency)\b(?!\W*\w+ \w+ \w+)|"
-    r"(?:\b(?:is|want|aim) to |^\W+)(?:reduce|decrease|lower)\b(?! is)|\bas few\b.*\bas possible|"
-    r"\bfind the (?:shortest|smallest|fewest|cheapest)\b|\b(?:shorter|faster) is better|"
-    r"\b(?:optimi[sz]e|improve|metric:) (?:\S+ ){0,2}(?:\S*loss|error rate|bpb|r?mse|mae|latency)\b|"
     r"\blowest (?:cost|score)|^(?:goal: )?(?:cut|shrink|shorten|speed up)\b|"
     r"\b(?:get|bring|drive|push|force)\b.{1,50}\bdown\b|"
     r"\bmake\b.{1,50}\b(?:faster|quicker|smaller|shorter|cheaper)\b|"
     r"\b(?:score|metric|composite) is (?:\S+ ){0,4}(?:(?:run)?time|latency|loss|error|cost|size)\b",
+    re.IGNORECASE,
+)
+# Further on, these are as often advice.
+_OPENS_WANTING_LESS = re.compile(
+    r"(?:\b(?:is|want|aim) to |^\W+ )(?:reduce|decrease|lower)\b(?! is)|\bas few\b.*\bas possible|"
+    r"\bfind the (?:shortest|smallest|fewest|cheapest)\b|\b(?:shorter|faster) is better|"
+    r"\b(?:optimi[sz]e|improve|metric:) (?:\S+ ){0,2}(?:\S*loss|error rate|bpb|r?mse|mae|latency)\b",
     re.IGNORECASE,
 )
 _POSITIVE = re.compile(
@@ -169,6 +173,9 @@ def _wishes_for_less(facts: list[Fact], stated: list[Sentence]) -> Iterable[int]
     for it in stated:
         if it.section in ("target", "advice", "eval", "bar") and _WANTS_LESS.search(it.text):
             yield it.line
+    opening = next((it for it in stated if it.section == "target" and not it.is_heading), None)
+    if opening and _OPENS_WANTING_LESS.search(opening.text):
+        yield opening.line
 
 
 def _check_nothing_is_missing(

@@ -52,13 +52,13 @@ _FILLER = set(
 _SETTING = _FILLER | set("checksummed code during results scoring solution source tree".split())
 _HEDGES = {"not", "never", "dev", "bound", "interval", "around", "about", "unless"}
 _NOT_A_STOP = re.compile(
-    r"\b(?:do not|don't|never|try|switch|change|instead|continue|keep going|restart|relative|normal|"
-    r"not a reason)\b|^(?!.*\bstop).*\b(?:warn|ask|revert|rethink)\b"
+    r"\b(?:do not|don't|never|try|switch|change|instead|continue|keep going|restart|relative(?! to)|"
+    r"normal|not a reason)\b|^(?!.*\bstop).*\b(?:warn|ask|revert|rethink)\b"
 )
 # What stands under these tells how things are, and not how they must be.
 _RECORD = (
-    r"(?<!the )\b(?:(?:current )?baseline|background|(?:previous|earlier|past) \w+|examples?|"
-    r"current (?:state|status|results?|scores?)|results so far)\W*$"
+    r"^(?!.*Target).*\b(?:Baseline|Background|(?:Previous|Earlier|Past) \w+|Examples?|For example|"
+    r"Current (?i:baseline|state|status|results?|scores?)|Results so far)\W*$"
 )
 # In the line or heading that introduces a list, these change what its numbers mean.
 _QUALIFYING_LEAD = {
@@ -107,7 +107,7 @@ def read(sentence: Sentence) -> Reading:
         text = re.sub(
             r"^(?=hard-?cod|lookup|literal|data file|eval )(?!.*\b(?:is|are)\b)", "no ", text
         )
-    if re.fullmatch(stops.ONLY_AN_AMOUNT, text) and _may_hold_a_budget(sentence):
+    if _is_only_a_budget(sentence, text):
         sentence = replace(sentence, section="budget")
     topic = _topic(sentence.section, text)
     phrases = [it for it in _PHRASES if it.applies(sentence.section, text)]
@@ -135,10 +135,15 @@ def says_nothing(sentence: Sentence) -> bool:
     return bool(_NOTHING.fullmatch(sentence.text.lower()))
 
 
-def _may_hold_a_budget(sentence: Sentence) -> bool:
-    if sentence.section in ("advice", "target"):
-        return not sentence.lead or bool(re.search("(?i)budget|resource|limit", sentence.lead))
-    return sentence.section == "constraints"
+def _is_only_a_budget(sentence: Sentence, text: str) -> bool:
+    if sentence.section in ("eval", "anti_goals", "bar", "stop_conditions"):
+        return False
+    if re.fullmatch(stops.BARE_AMOUNT, text):
+        return not _is_a_record(sentence.lead)
+    return bool(re.fullmatch(stops.LABELLED_AMOUNT, text)) and (
+        sentence.section == "constraints"
+        or bool(re.search(r"(?i)\b(?:budgets?|resources?|(?<!rate )limits?)\b", sentence.lead))
+    )
 
 
 def _use_phrases(words: str, phrases: list[Phrase], line: int) -> _Part:
@@ -197,7 +202,7 @@ def _qualified_by(lead: str) -> list[str]:
 
 @lru_cache(maxsize=8)
 def _is_a_record(lead: str) -> bool:
-    return bool(re.search(_RECORD, lead.lower()))
+    return bool(re.search(_RECORD, lead))
 
 
 def _is_no_stop(part: _Part, text: str, lead: str) -> bool:
@@ -206,7 +211,9 @@ def _is_no_stop(part: _Part, text: str, lead: str) -> bool:
     is_loss = re.search(rf"\b{bar.LOSS_METRIC}\b", text)
     succeeds = re.search(r"\b(?:bar|target|reach\w*)\b|^(?!.*\bif\b).*\bholdout\b", text)
     aborts = False in ways if is_loss else True in ways and not succeeds
-    is_denied = re.search(r"(?:\bnot|n't|\bnever) stop\b", lead.lower())
+    is_denied = re.search(
+        r"(?:\bnot|n't|\bnever) stop\b(?!.*\b(?:until|unless|before)\b)", lead.lower()
+    )
     return bool(aborts or is_denied or _NOT_A_STOP.search(part.rest))
 
 

@@ -32,7 +32,11 @@ _NUMBER_WORDS = re.compile(
     rf"[ -](?:(?:consecutive|straight|successive|stalled|holdout|more) )?(?:{_UNIT}))"
 )
 _COMPARISONS = [
-    (r"\b(?:(?:must|should|may|do) not|don't|cannot|never) (?:exceed|use more than)\b", "<="),
+    (  # only of an amount, since "the score cannot exceed 1" is a remark
+        r"\b(?:(?:must|should|may|do) not|don't|never) (?:exceed|use more than)"
+        r"(?= \$\d| [\d.]+ (?:tokens|dollars|hours))",
+        "<=",
+    ),
     (r"≥|⩾|=>|\bat least\b|\bno (?:less|lower) than\b|\bat or above\b", ">="),
     (r"≤|⩽|=<|\bat most\b|\bno (?:more|higher|greater) than\b|\bat or below\b", "<="),
     (r"\bgreater than or equal to\b", ">="),
@@ -50,7 +54,7 @@ def normalise(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).lower().replace("->", "→")
     text = re.sub("[`\u200b\ufeff]", "", text).replace("’", "'")
     text = re.sub(r"^[\u2600-\u27bf\ufe0f\U0001f000-\U0001faff ]*(?:please,? )?", "", text)
-    text = re.sub(rf"^(tokens|trials|{CYCLES})(?::| \|) ([\d,.]+ ?[km]?)\W*$", r"\2 \1", text)
+    text = re.sub(rf"^(tokens|trials|{CYCLES})(?::| \|) ([\d,.]+ ?[km]?)\W*$", r"total \2 \1", text)
     text = re.sub("[−\u2010\u2011]", "-", text)
     text = re.sub(r"\bh[eo]ld[- ]?out\b", "holdout", text)
     text = re.sub(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])", _without_commas, text)
@@ -72,11 +76,8 @@ def normalise(text: str) -> str:
     )
     text = re.sub(r"\bevery (\d+)(?:st|nd|rd|th)\b", r"every \1", text)
     text = re.sub(r"\bonce(?= (?:per|a|an|every|each|in)\b)", "1 time", text)
-    text = re.sub(
-        r"\b(scored|used|run|called|measured|evaluated|holdout:?) (?:only )?once\b(?! the| it)",
-        r"\1 1 time",
-        text,
-    )
+    text = re.sub(r"\b(scored|used|run|called|measured) (?:only )?once\b", r"\1 1 time", text)
+    text = re.sub(r"\b(evaluated|holdout:?) (?:only )?once(?=\W*$)", r"\1 1 time", text)
     text = re.sub(r"\b(after|for|than|most|within) an? (?=hour|day|minute)", r"\1 1 ", text)
     text = re.sub(
         r"(\d+) ?h(?:ours?)? (?:and )?(\d+) ?m(?:in(?:ute)?s?)?\b",

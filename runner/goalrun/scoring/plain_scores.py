@@ -6,13 +6,14 @@ from typing import Any
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?) ?%?"
 _NAME = r"(?P<marked>METRIC +)?(?P<name>[a-z_][\w@/.()-]{0,60}(?: [\w@/.()-]{1,30}){0,3}) *[:=]"
 _NAMED = re.compile(rf"{_NAME}\s*(?P<value>{_NUMBER})", re.IGNORECASE)
-_NEARLY_NAMED = re.compile(rf"{_NAME}\s*[\w.]*\(?[-+]?\.?\d", re.IGNORECASE)  # such as 8/10
+_NEARLY_NAMED = re.compile(rf"{_NAME}\s*(?:[\w.]+\()?[-+]?\.?\d", re.IGNORECASE)  # such as 8/10
 _TEST_SUMMARY = re.compile(
     r"=* ?(?:\d{1,9} (?:tests? )?(?:x?passed|x?failed|errors?|skipped|deselected|warnings?)[,;.]? ?){1,9}"
     r"(?:in [\d.]{1,12}s(?: \([\d:]{1,12}\))?)?(?: =*)?"
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _USUAL_NAMES = ("composite", "combinedscore", "finalscore", "score")
+_IS_METRIC = re.compile("score|acc|loss|error|f1|auc|mse|reward|test|pass|result").search
 _LONGEST_LINE = 300
 _UNREAD = "printed a name with more than a plain number after it; print the score as `score: 0.8`"
 
@@ -39,7 +40,7 @@ def plain_line(
     if not (key := next((it for it in (stated, *_USUAL_NAMES) if it in known), None)):
         short = (it for it in lines if len(it) < _LONGEST_LINE and not _NAMED.fullmatch(it))
         unread = {_key(it["name"]) for line in short if (it := _NEARLY_NAMED.match(line))}
-        if unread & {stated, *_USUAL_NAMES}:
+        if unread & {stated, *_USUAL_NAMES} and not marked:
             raise AmbiguousScoreError(_UNREAD)
         if not marked and (summaries := list(filter(_TEST_SUMMARY.fullmatch, lines))):
             return _tests_passed(summaries)
@@ -52,9 +53,9 @@ def plain_line(
             raise AmbiguousScoreError(
                 f"printed named numbers, and {which}; name the score with `metric:`"
             )
-        if unread and not marked:
-            raise AmbiguousScoreError(f"{_UNREAD}, or name the score with `metric:`")
         (key,) = printed
+        if any(map(_IS_METRIC, unread)) and not (marked or _IS_METRIC(key)):
+            raise AmbiguousScoreError(f"{_UNREAD}, or name the score with `metric:`")
     chosen = [it for it in marked if _key(it[0]) == key] or [
         it for it in pairs if _key(it[0]) == key
     ]

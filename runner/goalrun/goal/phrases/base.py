@@ -21,8 +21,8 @@ BAR_CUE = (
     r"^(?:reach|achieve|get|hit)\b.*(?:[<>]|\d%|0\.\d)"
 )
 STOP_CUE = (
-    r"(?:^|: )(?:stop|halt|terminate|give up)(?: only)? (?:when|after|if|at|on|once)\b|"
-    r"^(?:saturation|patience):"
+    r"(?:^|: )(?:stop|halt|give up)(?: only)? (?:when|after|if|at|on|once)\b|"
+    r"^(?:saturation|patience):|^terminate after \d"
 )
 BUDGET_CUE = (
     r"\bbudgets?(?::| is\b| of\b| <=)|^budget|(?:^|\bnot |n't |\bnever )spend\b|\bspend <=|"

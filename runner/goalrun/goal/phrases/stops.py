@@ -14,11 +14,12 @@ _IN_A_ROW = (
 _GAIN = r"(?:gain|improvement|progress|move)s?"
 _LEAST = rf"(?P<least>{NUMBER}%?)"
 _CAPPED = r"^(?:run |use |for )*(?:<=|max(?:imum)?\b|up to\b)"
-_NOT_A_LIMIT = r"(?:about|around|roughly|usually|typically|currently|takes(?! <=| <| up to))\b"
-# It is a budget, unless its heading gives it another subject. A few tokens would be for one reply.
-ONLY_AN_AMOUNT = (
-    r"(?:(?:total|api|max(?:imum)?|wall-clock|time|runtime|cost|up to|<=?):? )*"
-    rf"(?:\$ ?{NUMBER}|{NUMBER} ?(?:{SPAN}|{CYCLES}|{_TRIALS}|dollars|usd)|\d{{6,}} tokens)"
+_NOT_A_LIMIT = r"(?:about|around|roughly|usually|typically|currently)\b|takes \d"
+# Sentences that are a budget in some places, and the size of something else in others.
+BARE_AMOUNT = rf"\$ ?{NUMBER}\W*|{NUMBER} (?:{SPAN}|{CYCLES}|{_TRIALS}|dollars|usd)\W*"
+LABELLED_AMOUNT = (
+    r"(?:(?:total(?: runtime)?|api|max(?:imum)?|wall-clock|time|cost|up to|<=?):? )*"
+    rf"(?:\$ ?(?!0){NUMBER}|{NUMBER} (?:hours?|days?|{CYCLES}|{_TRIALS}|dollars|usd)|\d{{6,}} tokens)"
     r"(?: (?:in )?total| overall| max(?:imum)?)?\W*"
 )
 
@@ -80,8 +81,8 @@ TIME_LIMITS = [
     ),
     _time_limit(
         rf"(?:\b(?:each|every|a|per)[ -]{_JOB}:? (?:(?!{_NOT_A_LIMIT})[a-z]+ ){{0,6}}|"
-        rf"^(?:trial|experiment) (?:time )?(?:limit|timeout|budget): |^timeout: )(?:<=? )?{_DURATION}"
-        r"(?! (?:in )?total| overall)"
+        rf"^(?:trial|experiment) (?:time )?(?:limit|timeout|budget): |"
+        rf"^timeout: (?!.*\b(?:total|overall)))(?:<=? )?{_DURATION}"
     ),
 ]
 BUDGETS = [
@@ -89,7 +90,11 @@ BUDGETS = [
     _budget(rf"\bmax(?:imum)?[ _]{CYCLES}:? (?P<count>{COUNT})", counted("budget.cycles"), "^max"),
     _budget(rf"(?P<count>{COUNT})[ -]{_TRIALS}", counted("budget.trials")),
     _budget(rf"\bmax(?:imum)?[ _]{_TRIALS}:? (?P<count>{COUNT})", counted("budget.trials"), "^max"),
-    _budget(rf"(?P<count>{COUNT})[ -]tokens?\b", counted("budget.tokens"), r"\btokens in total\b"),
+    _budget(
+        rf"(?P<count>{COUNT})[ -]tokens?\b",
+        counted("budget.tokens"),
+        r"\btokens in total\b|^<= \d{6}",
+    ),
     _budget(
         rf"(?:\b(?:do not|don't|never) spend > )?(?:(?:us)?\$ ?(?P<signed>{NUMBER})|"
         rf"(?P<named>{NUMBER}) (?:dollars?|usd)\b)"

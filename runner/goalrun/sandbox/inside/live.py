@@ -32,6 +32,7 @@ class RunningSolution:
 
     def ask(self, line: str) -> str:
         """Sends one line, and returns the line that answers it."""
+        str.encode(line)  # what cannot be sent must not count as a call that was given up
 
         def exchange() -> str:
             self.stdin.write(line + "\n")
