@@ -81,7 +81,7 @@ def parse_goal(text: str) -> Goal:
     nested = _nested(values) | {"prose": markdown.strip(), "clauses": clauses}
     goal = msgspec.convert(nested, Goal, strict=False)
     if goal.minimise:
-        goal = replace(goal, clauses=list(map(unless_zero_is_best, goal.clauses)))
+        goal = replace(goal, clauses=tuple(map(unless_zero_is_best, goal.clauses)))
     if goal.is_long and "limits.output" not in values:  # hours of a progress bar are no flood
         return replace(goal, limits=replace(goal.limits, output=2**30))
     return goal
