@@ -55,9 +55,7 @@ def raced(run, latency=0):
         sys.exit(
             f"{calls} model calls gave only {len(scored)} scored trials, so this runner is set up wrongly."
         )
-    if (
-        not latency
-    ):  # the first score also waits for whatever a runner starts only when it is needed
+    if not latency:  # the first score also waits for whatever a runner starts late
         first, *scored = sorted(scored)
     return len(scored) / (max(scored) - first), mean, seconds
 

@@ -36,9 +36,7 @@ class _Loader(yaml.SafeLoader):
             (is_key and node.value == "on") or re.fullmatch(r"\d+(:\d+)+", node.value)
         ):
             node.tag = "tag:yaml.org,2002:str"
-        if (
-            isinstance(node, yaml.ScalarNode) and not node.style
-        ):  # an editor may have curled its quotes
+        if isinstance(node, yaml.ScalarNode) and not node.style:  # its quotes may have been curled
             node.value = re.sub(r"\A[“‘]([^“”‘’]*)[”’]\Z", r"\1", node.value)
         return node
 

@@ -21,13 +21,13 @@ from goalrun.text import one_line
 def check(arguments: Namespace) -> Result:
     campaign = open_campaign(arguments, with_history=False)
     goal = campaign.goal
-    load_spec(campaign.root)
+    spec = load_spec(campaign.root)
     if problems := layout_problems(campaign.root, goal):
         raise UsageError("\n".join(problems))
     datasets.check(campaign.root, goal.datasets, goal.solution, campaign.vault.path)
     missing = _missing_splits(campaign)
     clauses = [_as_it_stands(clause, missing) for clause in goal.clauses]
-    notes = list(_notes(campaign, missing))
+    notes = list(_notes(campaign, spec, missing))
     data = msgspec.to_builtins(msgspec.structs.replace(goal, clauses=clauses)) | {"notes": notes}
     del data["prose"]
     lines = [*_listing(clauses), "", *(f"Note: {note}" for note in notes)]
@@ -61,7 +61,7 @@ def _listing(clauses: list[Clause]) -> Iterator[str]:
                 yield f"{'':17}↳ {clause.how}"
 
 
-def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
+def _notes(campaign: Campaign, spec: str, missing: set[str]) -> Iterator[str]:
     """What a score from this campaign cannot show, and what it will cost."""
     goal = campaign.goal
     if epoch := campaign.freezer.current():
@@ -82,7 +82,7 @@ def _notes(campaign: Campaign, missing: set[str]) -> Iterator[str]:
         yield "With no bar, no score can be called good enough."
     if not (campaign.root / "spec.md").is_file():
         yield "With no spec.md, nothing but the scorer says what a right answer is."
-    for name, text in (("goal.md", goal.prose), ("spec.md", load_spec(campaign.root))):
+    for name, text in (("goal.md", goal.prose), ("spec.md", spec)):
         if len(text) > MAX_TOLD:
             yield f"A brief has {MAX_TOLD:,} characters of {name} at most, and leaves out its middle."
     if goal.pairwise:

@@ -213,8 +213,8 @@ def _merged(path: str, old: str, new: str) -> str:
         new = textwrap.dedent(new)
         given = _parse(new, path)
         only_definitions = all(isinstance(it, _DEFINITIONS) for it in given.body)
-        is_part = only_definitions and not is_whole_file(given, present)
-        if share_a_name(given, present) and (regions or is_part):
+        is_part = regions or (only_definitions and not is_whole_file(given, present))
+        if is_part and share_a_name(given, present):
             return with_definitions(lines, present, new.split("\n"), given)
     if len(regions) > 1:
         raise UnusableReplyError(WHOLE_FILE)

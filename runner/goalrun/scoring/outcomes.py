@@ -1,11 +1,7 @@
 """What the end of a job means: a score, or whose failure."""
 
 from goalrun.goal.model import Goal
-from goalrun.sandbox.base import (
-    MAX_STDOUT,
-    Limits,
-    Outcome,
-)
+from goalrun.sandbox.base import MAX_STDOUT, Limits, Outcome
 from goalrun.sandbox.inside.calls import SOLUTION_AT_FAULT
 from goalrun.sandbox.inside.stand_ins import RAISED
 from goalrun.scoring.measurement import Failure, Measurement, how_it_ended, readable
@@ -24,9 +20,9 @@ _SWALLOWED = (
 
 
 def verdict_of(scorer: Outcome, goal: Goal) -> Score | Failure:
-    linked, stands_in = is_linked(goal), has_stand_ins(goal)
+    stands_in = has_stand_ins(goal)
     is_explained = not stands_in or b"\0" in scorer.stdout  # or it is the harness's own status
-    if linked and scorer.status == SOLUTION_AT_FAULT and is_explained:
+    if is_linked(goal) and scorer.status == SOLUTION_AT_FAULT and is_explained:
         return Failure(readable(scorer.stdout.rpartition(b"\0")[2]))
     try:
         if not scorer.ok:
@@ -34,7 +30,7 @@ def verdict_of(scorer: Outcome, goal: Goal) -> Score | Failure:
         if len(scorer.stdout) == MAX_STDOUT:
             raise BadScoreLineError(f"printed over {MAX_STDOUT // 2**20} MiB on stdout")
         printed, raised = scorer.stdout, b""
-        if linked and stands_in:
+        if stands_in:
             printed, _, raised = printed.rpartition(RAISED)
         score = parse_score_line(printed, goal.metric or goal.bar.metric)
         # A harness that skips the calls that raise would reward raising on the hard ones.

@@ -141,6 +141,8 @@ def _named_numbers(values: object, member: str) -> dict[str, float]:
         raise BadScoreLineError(
             f"gave {member} with a name that is unprintable or over {MAX_NAME} characters; rename it"
         )
-    if member == "cases":  # each may simply pass or fail
-        values = {name: int(it) if isinstance(it, bool) else it for name, it in values.items()}
-    return {name: _finite(value, f"one of its {member}") for name, value in values.items()}
+    what, may_pass_or_fail = f"one of its {member}", member == "cases"
+    return {
+        name: float(it) if may_pass_or_fail and isinstance(it, bool) else _finite(it, what)
+        for name, it in values.items()
+    }

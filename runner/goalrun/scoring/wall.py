@@ -9,21 +9,13 @@ import msgspec
 
 from goalrun.background import in_background
 from goalrun.goal.model import LONG_SECONDS, Goal
-from goalrun.sandbox.base import (
-    Engine,
-    Gpu,
-    Job,
-    Outcome,
-    SandboxLostError,
-)
+from goalrun.sandbox.base import Engine, Gpu, Job, Outcome, SandboxLostError
 from goalrun.sandbox.stage import Stage
 from goalrun.scoring import preloading
 from goalrun.scoring.measurement import Failure, Measurement, Task, how_it_ended, readable
 from goalrun.scoring.outcomes import failure_of, measured, verdict_of
 from goalrun.scoring.rig import DRY_RUN, LINT, RUNNING, SCORING, Outlets, Rig, Watcher
-from goalrun.scoring.score_line import (
-    Score,
-)
+from goalrun.scoring.score_line import Score
 from goalrun.scoring.sides import Sides, has_stand_ins, is_linked
 from goalrun.scoring.slot import empty
 from goalrun.storage.snapshots import Snapshot

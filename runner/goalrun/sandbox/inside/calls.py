@@ -231,9 +231,10 @@ class RemoteModule:
         vars(self)["_RemoteModule__caller"] = caller
 
     def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)[name] = value
-        if not callable(value):  # a function cannot cross, and only wraps the scorer's own calls
-            del vars(self)[name]
+        if callable(value):  # a function cannot cross, and only wraps the scorer's own calls
+            vars(self)[name] = value
+        else:
+            vars(self).pop(name, None)
             self.__caller.ask(name, "set", value)
 
     def __getattr__(self, name: str) -> Any:
